@@ -1,0 +1,77 @@
+//! What threads share is built from these, so that loom can run the production code.
+
+#[cfg(all(test, creditflow_loom))]
+use loom::sync;
+#[cfg(not(all(test, creditflow_loom)))]
+use std::sync;
+
+pub use sync::MutexGuard as Guard;
+pub use sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
+
+use std::sync::PoisonError;
+use std::task::Waker;
+
+/// A mutex without poisoning: no user code runs under it, so no panic leaves it half updated.
+#[derive(Default)]
+pub struct Lock<T>(sync::Mutex<T>);
+
+impl<T> Lock<T> {
+    pub fn new(value: T) -> Self {
+        Self(sync::Mutex::new(value))
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Guard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Wakes one task, and costs the ringer only a load while nobody listens.
+///
+/// The listener calls `listen` and then checks its condition again. The ringer changes the
+/// condition and then calls `ring`. Each side has a `SeqCst` fence between its store and its load,
+/// so at least one of them sees the other.
+#[derive(Default)]
+pub struct Bell {
+    listening: AtomicBool,
+    waker: Lock<Option<Waker>>,
+}
+
+impl Bell {
+    pub fn listen(&self, waker: &Waker) {
+        let waker = waker.clone();
+        let mut slot = self.waker.lock();
+        let _stale = slot.replace(waker);
+        self.listening.store(true, Ordering::Relaxed);
+        drop(slot);
+        fence(Ordering::SeqCst);
+    }
+
+    #[inline]
+    pub fn ring(&self) {
+        fence(Ordering::SeqCst);
+        self.ring_unfenced();
+    }
+
+    /// May miss a listener that has only just arrived, so a `ring` must follow before long.
+    #[inline]
+    pub fn ring_unfenced(&self) {
+        if self.listening.load(Ordering::Relaxed) {
+            self.wake();
+        }
+    }
+
+    /// Lets go of the listener without waking it.
+    pub fn forget(&self) -> Option<Waker> {
+        let mut slot = self.waker.lock();
+        self.listening.store(false, Ordering::Relaxed);
+        slot.take()
+    }
+
+    #[cold]
+    fn wake(&self) {
+        if let Some(waker) = self.forget() {
+            waker.wake();
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! Concurrent maps: up to `limit` calls in flight, with results in input or completion order.
+
+use super::calls::Calls;
+use super::prelude::*;
+use std::collections::VecDeque;
+
+/// Results on their way out.
+pub trait Order<U>: Default {
+    /// What a call needs to find its place.
+    type Ticket: Copy;
+
+    /// The ticket of the next call.
+    fn ticket(&self) -> Self::Ticket;
+
+    /// The call with that ticket did not go straight out.
+    fn admit(&mut self);
+
+    fn finish(&mut self, ticket: Self::Ticket, result: U);
+
+    /// A call failed. Returns the test for the calls that this dooms.
+    fn fail(&mut self, ticket: Self::Ticket) -> impl Fn(&Self::Ticket) -> bool + use<Self, U>;
+
+    fn has_next(&self) -> bool;
+
+    fn next(&mut self) -> Option<U>;
+
+    /// How many calls and results there are, given how many calls are `running`.
+    fn held(&self, running: usize) -> usize;
+}
+
+pub struct AsFinished<U>(VecDeque<U>);
+
+impl<U> Default for AsFinished<U> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<U> Order<U> for AsFinished<U> {
+    type Ticket = ();
+
+    fn ticket(&self) {}
+
+    fn admit(&mut self) {}
+
+    #[inline]
+    fn finish(&mut self, (): (), result: U) {
+        self.0.push_back(result);
+    }
+
+    fn fail(&mut self, (): ()) -> impl Fn(&()) -> bool + use<U> {
+        |()| true
+    }
+
+    #[inline]
+    fn has_next(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    #[inline]
+    fn next(&mut self) -> Option<U> {
+        self.0.pop_front()
+    }
+
+    #[inline]
+    fn held(&self, running: usize) -> usize {
+        self.0.len() + running
+    }
+}
+
+pub struct AsStarted<U> {
+    places: VecDeque<Option<U>>,
+    first: u64,
+}
+
+impl<U> Default for AsStarted<U> {
+    fn default() -> Self {
+        Self { places: VecDeque::new(), first: 0 }
+    }
+}
+
+impl<U> Order<U> for AsStarted<U> {
+    type Ticket = u64;
+
+    #[inline]
+    fn ticket(&self) -> u64 {
+        self.first + self.places.len() as u64
+    }
+
+    #[inline]
+    fn admit(&mut self) {
+        self.places.push_back(None);
+    }
+
+    #[inline]
+    fn finish(&mut self, ticket: u64, result: U) {
+        self.places[(ticket - self.first) as usize] = Some(result);
+    }
+
+    fn fail(&mut self, ticket: u64) -> impl Fn(&u64) -> bool + use<U> {
+        self.places.truncate((ticket - self.first) as usize);
+        move |other| *other > ticket
+    }
+
+    #[inline]
+    fn has_next(&self) -> bool {
+        matches!(self.places.front(), Some(Some(_)))
+    }
+
+    #[inline]
+    fn next(&mut self) -> Option<U> {
+        let result = self.places.front_mut()?.take()?;
+        self.places.pop_front();
+        self.first += 1;
+        Some(result)
+    }
+
+    #[inline]
+    fn held(&self, _: usize) -> usize {
+        self.places.len()
+    }
+}
+
+pin_project! {
+    /// `settle` turns a call's output into a result, so that plain and `try_` forms share this.
+    pub struct Concurrent<S, E, F, K, Fut, O, G> {
+        #[pin]
+        input: Input<S, E>,
+        call: F,
+        settle: K,
+        calls: Calls<Fut, G>,
+        order: O,
+        limit: usize,
+        started: bool,
+    }
+}
+
+impl<S, E, F, K, Fut, O, G> Concurrent<S, E, F, K, Fut, O, G> {
+    pub fn new(source: Option<S>, limit: usize, call: F, settle: K, order: O) -> Self {
+        Self {
+            input: Input::new(source),
+            call,
+            settle,
+            calls: Calls::new(),
+            order,
+            limit,
+            started: false,
+        }
+    }
+}
+
+impl<T, U, E, S, F, K, Fut, O, G> Source for Concurrent<S, E, F, K, Fut, O, G>
+where
+    S: Source<Item = T, Error = E>,
+    F: FnMut(T) -> Fut,
+    K: Fn(Fut::Output) -> Result<U, E>,
+    Fut: Future,
+    O: Order<U, Ticket = G>,
+    G: Copy,
+{
+    type Item = U;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let this = self.project();
+        let (mut input, calls, order) = (this.input, this.calls, this.order);
+        *this.started |= credit.demand() > 0;
+        let limit = if *this.started { *this.limit } else { 0 };
+        let wanted = credit.demand().max(limit);
+
+        // Calls that are ready at once must not keep the others from being polled.
+        let mut others_may_starve = false;
+        let mut input_was_polled = false;
+        loop {
+            let held = order.held(calls.len());
+            if held >= limit {
+                break;
+            }
+            let Poll::Ready(Some(item)) =
+                input.as_mut().pull(cx, credit, Ask::open(less(wanted, held)))
+            else {
+                input_was_polled = true;
+                break;
+            };
+            let finished = calls.start((this.call)(item), order.ticket());
+            match (finished.map(|(ticket, output)| (ticket, (this.settle)(output))), credit.token())
+            {
+                (Some((_, Ok(result))), Some(token)) if held == 0 => {
+                    return Poll::Ready(Signal::Next(result, token));
+                }
+                (Some((ticket, result)), _) => {
+                    order.admit();
+                    record(input.as_mut(), calls, order, ticket, result);
+                    others_may_starve = true;
+                    if credit.is_open() && order.has_next() {
+                        break;
+                    }
+                }
+                (None, _) => order.admit(),
+            }
+            if credit.spend(cx).is_pending() {
+                break;
+            }
+        }
+
+        if others_may_starve || !(credit.is_open() && order.has_next()) {
+            calls.collect();
+            while let Some((ticket, output)) = calls.next_finished(cx, credit) {
+                record(input.as_mut(), calls, order, ticket, (this.settle)(output));
+                if credit.spend(cx).is_pending() {
+                    break;
+                }
+            }
+        }
+        if let Some(token) = credit.token()
+            && let Some(result) = order.next()
+        {
+            return Poll::Ready(Signal::Next(result, token));
+        }
+        let held = order.held(calls.len());
+        if !input_was_polled {
+            input.as_mut().tend(cx, credit, less(wanted, held));
+        }
+        calls.park(cx);
+        if held == 0 { input.poll_end() } else { Poll::Pending }
+    }
+
+    fn backlog(&self) -> usize {
+        self.order.held(self.calls.len()) + self.input.backlog()
+    }
+}
+
+#[inline]
+fn record<S, U, E, Fut, O: Order<U>>(
+    input: Pin<&mut Input<S, E>>,
+    calls: &mut Calls<Fut, O::Ticket>,
+    order: &mut O,
+    ticket: O::Ticket,
+    result: Result<U, E>,
+) {
+    match result {
+        Ok(result) => order.finish(ticket, result),
+        Err(error) => {
+            input.fail(error);
+            calls.cancel(order.fail(ticket));
+        }
+    }
+}

@@ -1,0 +1,376 @@
+//! Bounded queues from any number of producers to any number of readers, with one lane per reader.
+//!
+//! One lock guards all lanes, so an item reaches all of them or none. A reader takes its whole lane
+//! in one swap, and then reports each item on an atomic [`Gauge`], which keeps the bound exact
+//! without the lock.
+
+mod claim;
+mod lane;
+mod reader;
+
+pub use claim::Claim;
+pub use lane::{Gauge, Overflow};
+pub use reader::Reader;
+
+use crate::core::Error;
+use crate::core::sync::{AtomicUsize, Lock, Ordering};
+use lane::Lane;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+/// Why an item was not accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// There is no room now, or none came in time.
+    Full,
+    /// There was no room, and so the consumer's [`Overflow::Fail`] policy has ended the flux.
+    Overflowed,
+    /// A producer has ended the flux.
+    Closed,
+    /// Nobody is reading: the consumer has left, or there is no subscriber.
+    NoConsumer,
+    /// More permits were asked for than the buffer could ever hold.
+    TooMany,
+}
+
+pub struct Fanout<T> {
+    state: Lock<State<T>>,
+    /// A copy of `State::live`, so that a producer can clone before it takes the lock.
+    live: AtomicUsize,
+}
+
+struct State<T> {
+    lanes: Vec<Lane<T>>,
+    /// How many lanes still take items.
+    live: usize,
+    /// How many readers have ever joined.
+    joined: u64,
+    /// Slots promised to claims, in every lane that waits.
+    reserved: u128,
+    /// Claims that wait for room, oldest first, with how much each needs.
+    waiters: BTreeMap<u64, (usize, Waker)>,
+    /// How many lanes keep the first waiter waiting.
+    blockers: usize,
+    /// Tasks that wait for the last reader to leave.
+    watchers: BTreeMap<u64, Waker>,
+    tickets: u64,
+    closed: Option<Result<(), Error>>,
+    dropped: u64,
+}
+
+/// Wakers gathered under the lock, to be woken after it.
+#[derive(Default)]
+struct Wakes(Option<([Option<Waker>; 4], Vec<Waker>)>);
+
+impl Wakes {
+    fn push(&mut self, waker: Waker) {
+        let (inline, spilled) = self.0.get_or_insert_default();
+        match inline.iter_mut().find(|place| place.is_none()) {
+            Some(place) => *place = Some(waker),
+            None => spilled.push(waker),
+        }
+    }
+
+    #[inline]
+    fn wake(self) {
+        if let Some((inline, spilled)) = self.0 {
+            inline.into_iter().flatten().chain(spilled).for_each(Waker::wake);
+        }
+    }
+}
+
+impl<T> State<T> {
+    #[inline]
+    fn refusal(&self) -> Result<(), Refusal> {
+        match self.closed {
+            _ if self.live > 0 => Ok(()),
+            Some(_) => Err(Refusal::Closed),
+            None => Err(Refusal::NoConsumer),
+        }
+    }
+
+    #[inline]
+    fn has_room(&mut self, need: usize) -> bool {
+        let reserved = self.reserved;
+        self.waiters.is_empty() && self.lanes.iter_mut().all(|lane| lane.has_room(reserved, need))
+    }
+
+    /// Gives room to waiters in order, and has each lane that blocks the next report its progress.
+    fn grant(&mut self, wakes: &mut Wakes) {
+        while let Some(waiter) = self.waiters.first_entry() {
+            let (reserved, need) = (self.reserved, waiter.get().0);
+            let lanes = self.lanes.iter_mut();
+            self.blockers = lanes.map(|lane| usize::from(lane.blocks(reserved, need))).sum();
+            if self.blockers > 0 {
+                return;
+            }
+            self.reserved += need as u128;
+            wakes.push(waiter.remove().1);
+        }
+    }
+
+    /// The lane has taken an item or ended. The last blocker to do so looks for room again.
+    fn unblock(&mut self, index: usize, wakes: &mut Wakes) {
+        if std::mem::take(&mut self.lanes[index].blocking) {
+            self.blockers -= 1;
+            if self.blockers == 0 {
+                self.grant(wakes);
+            }
+        }
+    }
+
+    /// Stops a lane from taking items. Its reader gets `end` after its backlog.
+    fn seal(&mut self, index: usize, end: Result<(), Error>, wakes: &mut Wakes) {
+        self.lanes[index].seal(end, wakes);
+        self.live -= 1;
+        self.unblock(index, wakes);
+        if self.live == 0 {
+            std::mem::take(&mut self.watchers).into_values().for_each(|waker| wakes.push(waker));
+        }
+    }
+
+    fn live_lanes(&self) -> impl Iterator<Item = &Lane<T>> {
+        self.lanes.iter().filter(|lane| lane.is_live())
+    }
+}
+
+impl<T> Fanout<T> {
+    pub fn new() -> Arc<Self> {
+        let state = State {
+            lanes: Vec::new(),
+            live: 0,
+            joined: 0,
+            reserved: 0,
+            waiters: BTreeMap::new(),
+            blockers: 0,
+            watchers: BTreeMap::new(),
+            tickets: 0,
+            closed: None,
+            dropped: 0,
+        };
+        Arc::new(Self { state: Lock::new(state), live: AtomicUsize::new(0) })
+    }
+
+    /// Changes the state, and then wakes whom that concerns. `change` must return whatever it
+    /// removes of the user's, to be dropped outside the lock.
+    #[inline]
+    fn update<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
+        let mut wakes = Wakes::default();
+        let mut state = self.state.lock();
+        let live = state.live;
+        let result = change(&mut state, &mut wakes);
+        if state.live != live {
+            self.live.store(state.live, Ordering::Relaxed);
+        }
+        drop(state);
+        wakes.wake();
+        result
+    }
+
+    pub fn join(self: &Arc<Self>, capacity: usize, overflow: Overflow) -> Reader<T> {
+        let gauge = self.update(|state, wakes| {
+            let index = state.lanes.len();
+            state.lanes.push(Lane::new(index, state.joined, capacity, overflow));
+            state.live += 1;
+            state.joined += 1;
+            if let Some(end) = state.closed.clone() {
+                state.seal(index, end, wakes);
+            }
+            state.lanes[index].gauge.clone()
+        });
+        Reader::new(self.clone(), gauge)
+    }
+
+    /// How many readers take items.
+    #[inline]
+    pub fn readers(&self) -> usize {
+        self.live.load(Ordering::Relaxed)
+    }
+
+    /// Gives one of `copies` to each reader, or none to any. `reserved` uses up a claimed slot.
+    ///
+    /// What a policy evicts is left in `copies`. `None` means that there were too few of them.
+    #[inline]
+    pub fn deliver(&self, copies: &mut [Option<T>], reserved: bool) -> Option<Result<(), Refusal>> {
+        self.update(|state, wakes| {
+            if state.live > copies.len() {
+                return None;
+            }
+            state.reserved -= u128::from(reserved);
+            if let Err(refusal) = state.refusal() {
+                return Some(Err(refusal));
+            }
+            if !reserved && !state.has_room(1) {
+                return Some(Err(Refusal::Full));
+            }
+            let mut overflowed = false;
+            for (lane, copy) in state.lanes.iter_mut().filter(|lane| lane.is_live()).zip(copies) {
+                overflowed |= !lane.push(copy, &mut state.dropped, wakes);
+            }
+            if overflowed {
+                Self::fail_overflowed(state, wakes);
+            }
+            Some(if state.live == 0 { Err(Refusal::Overflowed) } else { Ok(()) })
+        })
+    }
+
+    #[cold]
+    fn fail_overflowed(state: &mut State<T>, wakes: &mut Wakes) {
+        for index in 0..state.lanes.len() {
+            if let Some(error) = state.lanes[index].take_overflow() {
+                state.seal(index, Err(error), wakes);
+            }
+        }
+    }
+
+    /// [`deliver`](Self::deliver) where there is at most one reader.
+    #[inline]
+    pub fn send(&self, item: T, reserved: bool) -> Result<(), (T, Refusal)> {
+        let mut copies = [Some(item)];
+        match (self.deliver(&mut copies, reserved), copies) {
+            (Some(Err(refusal)), [Some(item)]) => Err((item, refusal)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends every lane after its backlog. With `remember`, later readers get the same end; without,
+    /// the one reader gets the only handle to an error, and so can downcast it.
+    pub fn close(&self, end: Result<(), Error>, remember: bool) {
+        let _unused = self.update(|state, wakes| {
+            if state.closed.is_some() {
+                return Some(end);
+            }
+            state.closed = Some(if remember { end.clone() } else { Ok(()) });
+            let mut ends = std::iter::repeat_n(end, state.live.max(1));
+            for index in 0..state.lanes.len() {
+                if state.lanes[index].is_live() {
+                    state.seal(index, ends.next()?, wakes);
+                }
+            }
+            ends.next()
+        });
+    }
+
+    /// Fails every reader at once, ahead of its backlog, even after a close.
+    pub fn abort(&self, error: Error, remember: bool) {
+        let _replaced = self.update(|state, wakes| {
+            let mut replaced = Vec::new();
+            state.closed.get_or_insert_with(|| if remember { Err(error.clone()) } else { Ok(()) });
+            let mut errors = std::iter::repeat_n(error, state.lanes.len().max(1));
+            for (index, error) in (0..state.lanes.len()).zip(&mut errors) {
+                if state.lanes[index].is_live() {
+                    state.seal(index, Ok(()), wakes);
+                }
+                replaced.push(state.lanes[index].abort(error, wakes));
+            }
+            (replaced, errors.next())
+        });
+    }
+
+    /// Is ready once no reader takes items. A pending `ticket` must go to [`unwatch`](Self::unwatch).
+    pub fn poll_deserted(&self, ticket: &mut Option<u64>, cx: &mut Context<'_>) -> Poll<()> {
+        let waker = cx.waker().clone();
+        let (polled, _stale) = self.update(|state, _| {
+            if state.live == 0 {
+                return (Poll::Ready(()), Some(waker));
+            }
+            state.tickets += 1;
+            (Poll::Pending, state.watchers.insert(*ticket.get_or_insert(state.tickets), waker))
+        });
+        polled
+    }
+
+    pub fn unwatch(&self, ticket: u64) {
+        let _waker = self.update(|state, _| state.watchers.remove(&ticket));
+    }
+
+    pub fn closed(&self) -> Option<Result<(), Error>> {
+        self.state.lock().closed.clone()
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.state.lock().dropped
+    }
+
+    /// The longest backlog.
+    pub fn lag(&self) -> usize {
+        self.state.lock().lanes.iter().map(Lane::backlog).max().unwrap_or(0)
+    }
+
+    /// The least demand that its backlog does not cover.
+    pub fn least_demand(&self) -> usize {
+        self.state.lock().live_lanes().map(Lane::unmet).min().unwrap_or(0)
+    }
+
+    /// The least room, and the greatest demand that a backlog does not cover.
+    pub fn appetite(&self) -> (usize, usize) {
+        let state = self.state.lock();
+        let room = state.live_lanes().map(Lane::room).min().unwrap_or(0);
+        (room, state.live_lanes().map(Lane::unmet).max().unwrap_or(0))
+    }
+
+    /// Lists the live lanes in `gauges`, unless `census` shows that none has come or gone.
+    pub fn audience(&self, census: &mut (u64, usize), gauges: &mut Vec<Arc<Gauge>>) {
+        let state = self.state.lock();
+        if std::mem::replace(census, (state.joined, state.live)) != *census {
+            gauges.clear();
+            gauges.extend(state.live_lanes().map(|lane| lane.gauge.clone()));
+        }
+    }
+
+    /// Moves `items` into one lane whatever its bound, and then ends it if `end` is given.
+    pub fn append(
+        &self,
+        gauge: &Gauge,
+        items: &mut VecDeque<T>,
+        mut end: Option<Result<(), Error>>,
+    ) {
+        self.update(|state, wakes| {
+            if let Some(lane) = state.lanes.get_mut(gauge.index()).filter(|lane| lane.is_live()) {
+                lane.append(items, wakes);
+                if let Some(end) = end.take() {
+                    state.seal(gauge.index(), end, wakes);
+                }
+            }
+        });
+        items.clear();
+    }
+
+    pub fn wake_readers(&self) {
+        self.update(|state, wakes| state.lanes.iter_mut().for_each(|lane| lane.wake(wakes)));
+    }
+}
+
+/// The producing side of a queue with one reader. Dropping it unclosed is an error for the reader.
+pub struct Outlet<T>(pub Arc<Fanout<T>>);
+
+impl<T> Outlet<T> {
+    pub fn pair(capacity: usize, overflow: Overflow) -> (Self, Reader<T>) {
+        let fanout = Fanout::new();
+        let reader = fanout.join(capacity, overflow);
+        (Self(fanout), reader)
+    }
+
+    pub fn close(&self, end: Result<(), Error>) {
+        self.0.close(end, false);
+    }
+}
+
+impl<T> Drop for Outlet<T> {
+    fn drop(&mut self) {
+        if self.0.readers() > 0 {
+            self.close(Err(Error::aborted("the producer was dropped without ending the flux")));
+        }
+    }
+}
+
+/// Completes the readers when it is dropped.
+pub struct Open<T>(pub Arc<Fanout<T>>);
+
+impl<T> Drop for Open<T> {
+    fn drop(&mut self) {
+        self.0.close(Ok(()), true);
+    }
+}

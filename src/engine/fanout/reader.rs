@@ -1,0 +1,159 @@
+use super::{Fanout, Gauge, Overflow};
+use crate::core::Error;
+use crate::core::sync::Ordering;
+use crate::engine::hop::target;
+use crate::engine::prelude::*;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+
+/// The source behind a channel, a publisher's reader and a group: a queue that others fill.
+pub struct Reader<T> {
+    fanout: Arc<Fanout<T>>,
+    gauge: Arc<Gauge>,
+    batch: VecDeque<T>,
+    taken: u64,
+    /// The demand that its backlog did not cover, when it last had to wait.
+    unmet: usize,
+    draining: bool,
+}
+
+enum Found {
+    Items,
+    End(Result<(), Error>),
+    Nothing,
+    NeedsWaker,
+}
+
+impl<T> Unpin for Reader<T> {}
+
+impl<T> Reader<T> {
+    pub(super) fn new(fanout: Arc<Fanout<T>>, gauge: Arc<Gauge>) -> Self {
+        Self { fanout, gauge, batch: VecDeque::new(), taken: 0, unmet: 0, draining: false }
+    }
+
+    pub(crate) fn unmet(&self) -> usize {
+        self.unmet
+    }
+
+    #[inline]
+    fn take<'c>(&mut self, credit: Credit<'c>) -> Option<Signal<'c, T, Error>> {
+        let (token, item) = (credit.token()?, self.batch.pop_front()?);
+        self.taken += 1;
+        if self.gauge.take()
+            && let Some(error) = self.attend()
+        {
+            return Some(Signal::Error(error));
+        }
+        Some(Signal::Next(item, token))
+    }
+
+    /// Tells waiting producers of the room that was made, and returns the error of an abort.
+    #[cold]
+    fn attend(&self) -> Option<Error> {
+        self.fanout.update(|state, wakes| {
+            self.gauge.clear_attention();
+            state.unblock(self.gauge.index(), wakes);
+            state.lanes[self.gauge.index()].aborted.take()
+        })
+    }
+
+    fn look(&mut self, cx: &Context<'_>, credit: Credit<'_>, waker: &mut Option<Waker>) -> Found {
+        self.draining = credit.is_draining();
+        self.fanout.update(|state, wakes| {
+            let index = self.gauge.index();
+            if self.draining && state.lanes[index].is_live() {
+                state.seal(index, Ok(()), wakes);
+            }
+            let lane = &mut state.lanes[index];
+            credit.report_dropped(std::mem::take(&mut lane.dropped));
+            if let Some(error) = lane.aborted.take() {
+                return Found::End(Err(error));
+            }
+            if self.batch.is_empty() && credit.is_open() {
+                match lane.overflow {
+                    // What the reader holds could not be evicted.
+                    Overflow::DropOldest => self.batch.extend(lane.queue.pop_front()),
+                    _ => std::mem::swap(&mut self.batch, &mut lane.queue),
+                }
+            }
+            if credit.is_open() && !self.batch.is_empty() {
+                return Found::Items;
+            }
+            if let Some(end) =
+                lane.end.as_mut().filter(|_| self.batch.is_empty() && lane.queue.is_empty())
+            {
+                return Found::End(std::mem::replace(end, Ok(())));
+            }
+            if !lane.waker.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
+                if waker.is_none() {
+                    return Found::NeedsWaker;
+                }
+                std::mem::swap(&mut lane.waker, waker);
+            }
+            lane.hungry = credit.is_open();
+            self.unmet = if lane.is_live() { lane.unmet() } else { 0 };
+            Found::Nothing
+        })
+    }
+
+    fn refill<'c>(
+        &mut self,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Poll<Signal<'c, T, Error>> {
+        // Cloned only when needed, and cloned and dropped outside the lock.
+        let mut waker = None;
+        loop {
+            match self.look(cx, credit, &mut waker) {
+                Found::Items => return self.take(credit).map_or(Poll::Pending, Poll::Ready),
+                Found::End(end) => return Poll::Ready(end.into()),
+                Found::Nothing => return Poll::Pending,
+                Found::NeedsWaker => waker = Some(cx.waker().clone()),
+            }
+        }
+    }
+}
+
+impl<T> Source for Reader<T> {
+    type Item = T;
+    type Error = Error;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let this = self.get_mut();
+        this.gauge.target.store(target(this.taken, credit.demand()), Ordering::Relaxed);
+        if credit.is_draining() == this.draining
+            && let Some(signal) = this.take(credit)
+        {
+            return Poll::Ready(signal);
+        }
+        this.refill(cx, credit)
+    }
+
+    fn backlog(&self) -> usize {
+        self.fanout.state.lock().lanes[self.gauge.index()].backlog()
+    }
+}
+
+impl<T> Drop for Reader<T> {
+    fn drop(&mut self) {
+        let _lane = self.fanout.update(|state, wakes| {
+            let index = self.gauge.index();
+            let waker = state.lanes[index].waker.take();
+            if state.lanes[index].is_live() {
+                state.seal(index, Ok(()), wakes);
+            }
+            let lane = state.lanes.swap_remove(index);
+            if let Some(moved) = state.lanes.get(index) {
+                moved.gauge.move_to(index);
+            }
+            self.gauge.move_to(usize::MAX);
+            (lane, waker)
+        });
+    }
+}

@@ -1,0 +1,70 @@
+use super::prelude::*;
+
+pin_project! {
+    /// One inner source after another. `then` and `for_each` are this, over single calls.
+    pub struct Flatten<S, E, F, I> {
+        #[pin]
+        outer: Input<S, E>,
+        open: F,
+        #[pin]
+        inner: Option<I>,
+        inner_was_empty: bool,
+        // Items whose inner was empty, which widen the demand as a filter's drops do.
+        barren: usize,
+    }
+}
+
+impl<S, E, F, I> Flatten<S, E, F, I> {
+    #[inline]
+    pub fn new(source: Option<S>, open: F) -> Self {
+        Self { outer: Input::new(source), open, inner: None, inner_was_empty: false, barren: 0 }
+    }
+}
+
+impl<T, E, S, F, I> Source for Flatten<S, E, F, I>
+where
+    S: Source<Item = T, Error = E>,
+    F: FnMut(T) -> I,
+    I: Source<Error = E>,
+{
+    type Item = I::Item;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let mut this = self.project();
+        loop {
+            if let Some(inner) = this.inner.as_mut().as_pin_mut() {
+                match inner.poll_signal(cx, credit.for_inner()) {
+                    Poll::Ready(Signal::Complete) => this.inner.set(None),
+                    Poll::Ready(signal) => {
+                        *this.inner_was_empty = false;
+                        return Poll::Ready(signal);
+                    }
+                    Poll::Pending => {
+                        this.outer.tend(cx, credit, less(credit.widened(*this.barren).demand(), 1));
+                        return Poll::Pending;
+                    }
+                }
+                if *this.inner_was_empty {
+                    *this.barren = this.barren.saturating_add(1);
+                    ready!(credit.spend(cx));
+                }
+            }
+            let ask = Ask::like(credit.widened(*this.barren));
+            let Some(item) = ready!(this.outer.as_mut().pull(cx, credit, ask)) else {
+                return this.outer.poll_end();
+            };
+            this.inner.set(Some((this.open)(item)));
+            *this.inner_was_empty = true;
+        }
+    }
+
+    fn backlog(&self) -> usize {
+        self.outer.backlog() + self.inner.as_ref().map_or(0, I::backlog)
+    }
+}

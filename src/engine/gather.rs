@@ -1,0 +1,88 @@
+//! Operators that read on their own account, hold what they read, and emit it later.
+
+use super::prelude::*;
+
+/// What such an operator holds, and when it lets go.
+pub trait Holder<T, E> {
+    type Item;
+
+    /// What to show the input. It is not asked before the first demand.
+    fn ask(&mut self, credit: Credit<'_>) -> Ask;
+
+    /// An error ends the input, and comes out after what is held.
+    fn accept(&mut self, item: T, credit: Credit<'_>) -> Result<(), E>;
+
+    /// The next item that is due. With `ended`, no more will be accepted.
+    fn release(&mut self, ended: bool) -> Option<Self::Item>;
+
+    /// The input has nothing for now, or the budget is spent: the time to look at timers.
+    fn idle(&mut self, _: &mut Context<'_>, _: Credit<'_>) {}
+
+    /// The input failed. What is held goes out first, unless the holder discards it here.
+    fn failed(&mut self) {}
+
+    /// How many items are held. The end waits until this is 0.
+    fn held(&self) -> usize;
+}
+
+pin_project! {
+    pub struct Gather<S, E, H> {
+        #[pin]
+        input: Input<S, E>,
+        holder: H,
+        started: bool,
+    }
+}
+
+impl<S, E, H> Gather<S, E, H> {
+    pub fn new(source: Option<S>, holder: H) -> Self {
+        Self { input: Input::new(source), holder, started: false }
+    }
+}
+
+impl<T, E, S: Source<Item = T, Error = E>, H: Holder<T, E>> Source for Gather<S, E, H> {
+    type Item = H::Item;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let this = self.project();
+        let (mut input, holder) = (this.input, this.holder);
+        *this.started |= credit.demand() > 0;
+        let release = |holder: &mut H, ended| {
+            let token = credit.token()?;
+            Some(Poll::Ready(Signal::Next(holder.release(ended)?, token)))
+        };
+        while input.is_live() {
+            if let Some(next) = release(holder, false) {
+                return next;
+            }
+            let ask = if *this.started { holder.ask(credit) } else { Ask::closed(0) };
+            match input.as_mut().pull(cx, credit, ask) {
+                Poll::Ready(Some(item)) => {
+                    if let Err(error) = holder.accept(item, credit) {
+                        input.as_mut().fail(error);
+                    } else if credit.spend(cx).is_pending() {
+                        break;
+                    }
+                }
+                Poll::Ready(None) if input.has_failed() => holder.failed(),
+                Poll::Ready(None) | Poll::Pending => break,
+            }
+        }
+        holder.idle(cx, credit);
+        match release(holder, !input.is_live()) {
+            Some(next) => next,
+            None if holder.held() == 0 => input.poll_end(),
+            None => Poll::Pending,
+        }
+    }
+
+    fn backlog(&self) -> usize {
+        self.holder.held() + self.input.backlog()
+    }
+}

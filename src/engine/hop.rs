@@ -1,0 +1,308 @@
+//! The task hop: a source runs on its own task, and its items cross through a ring.
+//!
+//! Credit crosses as two running totals: how many items the consumer has `taken`, and the `target`
+//! it wants to reach. The producer may send until the target, and at most a window past `taken`.
+
+use super::prelude::*;
+use super::ring::{Rx, Tx, ring};
+use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Bell, Lock, Ordering};
+use crate::core::{Budget, Error, catch};
+use crate::rt::{Executor, Override};
+use std::sync::Arc;
+
+/// The count that `demand` more items would bring `count` to.
+#[inline]
+pub fn target(count: u64, demand: usize) -> u64 {
+    if demand == UNBOUNDED { u64::MAX } else { count.saturating_add(demand as u64) }
+}
+
+/// The demand left between `count` and `target`.
+#[inline]
+pub fn demand_left(count: u64, target: u64) -> usize {
+    let left = usize::try_from(target.saturating_sub(count)).unwrap_or(UNBOUNDED);
+    if target == u64::MAX { UNBOUNDED } else { left }
+}
+
+/// The source's own end, or what became of its task.
+type Outcome<E> = Result<Result<(), E>, Error>;
+
+struct Link<E> {
+    taken: AtomicU64,
+    target: AtomicU64,
+    cancelled: AtomicBool,
+    draining: AtomicBool,
+    producer: Bell,
+    consumer: Bell,
+    /// Set after the last item and after `outcome`.
+    ended: AtomicBool,
+    outcome: Lock<Option<Outcome<E>>>,
+    dropped: AtomicU64,
+    /// The source's backlog, kept up to date only during a graceful stop.
+    backlog: AtomicUsize,
+}
+
+/// The consumer's side. Its type does not mention the source's.
+pub struct Hop<T, E, F> {
+    link: Arc<Link<E>>,
+    items: Rx<T>,
+    start: Option<Box<dyn FnOnce() + Send>>,
+    lost: Option<F>,
+    taken: u64,
+    /// `taken` is published when it gets here, half a window after the last time.
+    publish_at: u64,
+    half_window: u64,
+    target: u64,
+    draining: bool,
+}
+
+impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
+    /// `lost` turns the panic or the loss of the task into the chain's own error type.
+    pub fn new<S>(source: S, executor: impl Executor, window: usize, lost: F) -> Self
+    where
+        S: Source<Item = T, Error = E> + Send + 'static,
+    {
+        let link = Arc::new(Link {
+            taken: AtomicU64::new(0),
+            target: AtomicU64::new(0),
+            cancelled: AtomicBool::new(false),
+            draining: AtomicBool::new(false),
+            producer: Bell::default(),
+            consumer: Bell::default(),
+            ended: AtomicBool::new(false),
+            outcome: Lock::new(None),
+            dropped: AtomicU64::new(0),
+            backlog: AtomicUsize::new(0),
+        });
+        let (tx, items) = ring(window.min((8192 / size_of::<T>().max(1)).clamp(1, 256)));
+        let (window, half_window) = (window as u64, window.div_ceil(2) as u64);
+        let may_block = executor.may_block();
+        let sender = Sender { link: link.clone(), items: tx, sent: 0, window, may_block };
+        let start: Box<dyn FnOnce() + Send> = Box::new(move || {
+            executor.spawn(Box::pin(Pump {
+                source: Some(source),
+                sender,
+                clock: Override::current(),
+            }));
+        });
+        let (start, lost) = (Some(start), Some(lost));
+        Self {
+            link,
+            items,
+            start,
+            lost,
+            taken: 0,
+            publish_at: 0,
+            half_window,
+            target: 0,
+            draining: false,
+        }
+    }
+}
+
+impl<T, E, F> Unpin for Hop<T, E, F> {}
+
+impl<T, E, F: FnOnce(Error) -> E> Hop<T, E, F> {
+    #[inline]
+    fn take<'c>(&mut self, credit: Credit<'c>) -> Option<Signal<'c, T, E>> {
+        let (token, item) = (credit.token()?, self.items.pop()?);
+        self.taken += 1;
+        if self.taken >= self.publish_at || credit.is_draining() != self.draining {
+            self.publish(credit, target(self.taken - 1, credit.demand()));
+        }
+        Some(Signal::Next(item, token))
+    }
+
+    fn publish(&mut self, credit: Credit<'_>, target: u64) {
+        (self.target, self.draining) = (target, credit.is_draining());
+        self.publish_at = self.taken.saturating_add(self.half_window);
+        self.link.taken.store(self.taken, Ordering::Relaxed);
+        self.link.target.store(target, Ordering::Relaxed);
+        self.link.draining.store(self.draining, Ordering::Relaxed);
+        self.link.producer.ring();
+        self.report_dropped(credit);
+    }
+
+    fn report_dropped(&self, credit: Credit<'_>) {
+        if self.link.dropped.load(Ordering::Relaxed) > 0 {
+            credit.report_dropped(self.link.dropped.swap(0, Ordering::Relaxed));
+        }
+    }
+
+    fn wait<'c>(&mut self, cx: &mut Context<'_>, credit: Credit<'c>) -> Poll<Signal<'c, T, E>> {
+        let target = target(self.taken, credit.demand());
+        if self.start.is_some() || (target, credit.is_draining()) != (self.target, self.draining) {
+            self.publish(credit, target);
+        }
+        if let Some(start) = self.start.take() {
+            start();
+        }
+        if self.items.is_empty() {
+            self.link.consumer.listen(cx.waker());
+        }
+        let ended = self.link.ended.load(Ordering::Acquire);
+        self.report_dropped(credit);
+        if let Some(next) = self.take(credit) {
+            return Poll::Ready(next);
+        }
+        if !ended || !self.items.is_empty() {
+            return Poll::Pending;
+        }
+        let outcome = self.link.outcome.lock().take();
+        Poll::Ready(match (outcome, self.lost.take()) {
+            (Some(Ok(end)), _) => end.into(),
+            (Some(Err(error)), Some(lost)) => Signal::Error(lost(error)),
+            _ => Signal::Complete,
+        })
+    }
+}
+
+impl<T, E, F: FnOnce(Error) -> E> Source for Hop<T, E, F> {
+    type Item = T;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let this = self.get_mut();
+        this.take(credit).map_or_else(|| this.wait(cx, credit), Poll::Ready)
+    }
+
+    fn backlog(&self) -> usize {
+        self.items.len() + self.link.backlog.load(Ordering::Relaxed)
+    }
+}
+
+impl<T, E, F> Drop for Hop<T, E, F> {
+    fn drop(&mut self) {
+        self.link.cancelled.store(true, Ordering::Relaxed);
+        self.link.producer.ring();
+    }
+}
+
+pin_project! {
+    /// The producer's task. The source is dropped before the sender tells of the end.
+    struct Pump<S, T, E> {
+        #[pin]
+        source: Option<S>,
+        sender: Sender<T, E>,
+        clock: Override,
+    }
+}
+
+impl<T, E, S: Source<Item = T, Error = E>> Future for Pump<S, T, E> {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut this = self.project();
+        let polled = this.clock.enter(|| {
+            catch(|| {
+                let source = this.source.as_mut().as_pin_mut();
+                let end = ready!(source.map_or(Poll::Ready(Ok(())), |s| this.sender.pump(s, cx)));
+                this.source.set(None);
+                Poll::Ready(end)
+            })
+        });
+        let outcome = match polled {
+            Ok(Poll::Ready(end)) => Ok(end),
+            Ok(Poll::Pending) => return Poll::Pending,
+            Err(panic) => Err(panic),
+        };
+        this.source.set(None);
+        this.sender.end(outcome);
+        Poll::Ready(())
+    }
+}
+
+struct Sender<T, E> {
+    link: Arc<Link<E>>,
+    items: Tx<T>,
+    sent: u64,
+    window: u64,
+    may_block: bool,
+}
+
+impl<T, E> Sender<T, E> {
+    /// The count up to which it may send, the target, and whether a graceful stop is under way.
+    fn terms(&self) -> (u64, u64, bool) {
+        let target = self.link.target.load(Ordering::Relaxed);
+        let limit = self.link.taken.load(Ordering::Relaxed).saturating_add(self.window).min(target);
+        (limit, target, self.link.draining.load(Ordering::Relaxed))
+    }
+
+    #[inline]
+    fn pump<S>(&mut self, mut source: Pin<&mut S>, cx: &mut Context<'_>) -> Poll<Result<(), E>>
+    where
+        S: Source<Item = T, Error = E>,
+    {
+        let budget = Budget::full();
+        let sent_before = self.sent;
+        let polled = 'poll: loop {
+            let terms @ (limit, target, draining) = self.terms();
+            let credit = budget.credit().draining(draining);
+            // The source is polled closed only if fresh terms leave no room.
+            let open = self.sent < limit;
+            loop {
+                if self.link.cancelled.load(Ordering::Relaxed) {
+                    break 'poll Poll::Ready(Ok(()));
+                }
+                match credit.ask(
+                    source.as_mut(),
+                    cx,
+                    Ask::new(demand_left(self.sent, target), open),
+                ) {
+                    Poll::Ready(Some(Ok(item))) => self.items.push(item),
+                    Poll::Ready(Some(Err(error))) => break 'poll Poll::Ready(Err(error)),
+                    Poll::Ready(None) => break 'poll Poll::Ready(Ok(())),
+                    Poll::Pending => break,
+                }
+                self.sent += 1;
+                if self.may_block {
+                    self.link.consumer.ring()
+                } else {
+                    self.link.consumer.ring_unfenced()
+                }
+                if credit.spend(cx).is_pending() {
+                    break 'poll Poll::Pending;
+                }
+                if self.sent == limit {
+                    continue 'poll;
+                }
+            }
+            self.link.producer.listen(cx.waker());
+            let unchanged = self.terms() == terms && !self.link.cancelled.load(Ordering::Relaxed);
+            if unchanged || credit.spend(cx).is_pending() {
+                break Poll::Pending;
+            }
+        };
+        if polled.is_pending() && self.link.draining.load(Ordering::Relaxed) {
+            self.link.backlog.store(source.backlog(), Ordering::Relaxed);
+        }
+        if budget.credit().dropped() > 0 {
+            self.link.dropped.fetch_add(budget.credit().dropped(), Ordering::Relaxed);
+        }
+        if !self.may_block && self.sent > sent_before {
+            self.link.consumer.ring();
+        }
+        polled
+    }
+
+    fn end(&mut self, outcome: Outcome<E>) {
+        *self.link.outcome.lock() = Some(outcome);
+        self.link.backlog.store(0, Ordering::Relaxed);
+        self.link.ended.store(true, Ordering::Release);
+        self.link.producer.forget();
+        self.link.consumer.ring();
+    }
+}
+
+impl<T, E> Drop for Sender<T, E> {
+    fn drop(&mut self) {
+        if !self.link.ended.load(Ordering::Relaxed) && !self.link.cancelled.load(Ordering::Relaxed)
+        {
+            self.end(Err(Error::task_dropped()));
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Sources that wrap an iterator, a stream, a future or a clock.
+
+use super::input::emit_held;
+use super::prelude::*;
+use crate::rt::{Alarm, Deadline};
+use futures_core::Stream;
+use std::convert::Infallible;
+use std::marker::PhantomData;
+use std::time::{Duration, Instant};
+
+pub struct Iter<I, E>(I, PhantomData<fn() -> E>);
+
+impl<I, E> Iter<I, E> {
+    #[inline]
+    pub fn new(items: I) -> Self {
+        Self(items, PhantomData)
+    }
+}
+
+impl<I, E> Unpin for Iter<I, E> {}
+
+impl<I: Iterator, E> Source for Iter<I, E> {
+    type Item = I::Item;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let items = &mut self.get_mut().0;
+        match credit.token() {
+            _ if credit.is_draining() => Poll::Ready(Signal::Complete),
+            Some(token) => {
+                Poll::Ready(items.next().map_or(Signal::Complete, |x| Signal::Next(x, token)))
+            }
+            None if items.size_hint().1 == Some(0) => Poll::Ready(Signal::Complete),
+            None => Poll::Pending,
+        }
+    }
+}
+
+pin_project! {
+    pub struct FromStream<St, T> {
+        #[pin]
+        stream: St,
+        // The stream answered `Pending`, so it goes on being polled under closed credit.
+        waiting: bool,
+        held: Option<T>,
+    }
+}
+
+impl<St, T> FromStream<St, T> {
+    pub fn new(stream: St) -> Self {
+        Self { stream, waiting: false, held: None }
+    }
+}
+
+impl<T, E, St: Stream<Item = Result<T, E>>> Source for FromStream<St, T> {
+    type Item = T;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let mut this = self.project();
+        if this.held.is_some() {
+            return emit_held(this.held, credit).map_or(Poll::Pending, Poll::Ready);
+        }
+        if credit.is_draining() {
+            return Poll::Ready(Signal::Complete);
+        }
+        if !credit.is_open() && !*this.waiting {
+            let is_empty = this.stream.size_hint().1 == Some(0);
+            return if is_empty { Poll::Ready(Signal::Complete) } else { Poll::Pending };
+        }
+        let polled = this.stream.as_mut().poll_next(cx);
+        *this.waiting = polled.is_pending();
+        match (ready!(polled), credit.token()) {
+            (Some(Ok(item)), Some(token)) => Poll::Ready(Signal::Next(item, token)),
+            (Some(Ok(item)), None) => {
+                *this.held = Some(item);
+                Poll::Pending
+            }
+            (Some(Err(error)), _) => Poll::Ready(Signal::Error(error)),
+            (None, _) => Poll::Ready(Signal::Complete),
+        }
+    }
+
+    fn backlog(&self) -> usize {
+        self.held.is_some().into()
+    }
+}
+
+pin_project! {
+    /// One future, whose output `settle` turns into at most one item.
+    pub struct Call<Fut, K, T> {
+        #[pin]
+        future: Option<Fut>,
+        settle: K,
+        started: bool,
+        held: Option<T>,
+    }
+}
+
+impl<Fut, K, T> Call<Fut, K, T> {
+    #[inline]
+    pub fn new(future: Fut, settle: K) -> Self {
+        Self { future: Some(future), settle, started: false, held: None }
+    }
+}
+
+impl<T, E, Fut, K> Source for Call<Fut, K, T>
+where
+    Fut: Future,
+    K: Fn(Fut::Output) -> Result<Option<T>, E>,
+{
+    type Item = T;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let mut this = self.project();
+        if let Some(future) = this.future.as_mut().as_pin_mut() {
+            if !*this.started && credit.is_draining() {
+                return Poll::Ready(Signal::Complete);
+            }
+            if !*this.started && credit.demand() == 0 {
+                return Poll::Pending;
+            }
+            *this.started = true;
+            let output = ready!(future.poll(cx));
+            this.future.set(None);
+            match (this.settle)(output) {
+                Ok(item) => *this.held = item,
+                Err(error) => return Poll::Ready(Signal::Error(error)),
+            }
+        }
+        if this.held.is_none() {
+            return Poll::Ready(Signal::Complete);
+        }
+        emit_held(this.held, credit).map_or(Poll::Pending, Poll::Ready)
+    }
+
+    fn backlog(&self) -> usize {
+        (self.held.is_some() || self.started && self.future.is_some()).into()
+    }
+}
+
+/// No items, and the given error or else no end.
+pub struct Silent<T, E>(Option<E>, PhantomData<fn() -> T>);
+
+impl<T, E> Silent<T, E> {
+    pub fn new(error: Option<E>) -> Self {
+        Self(error, PhantomData)
+    }
+}
+
+impl<T, E> Unpin for Silent<T, E> {}
+
+impl<T, E> Source for Silent<T, E> {
+    type Item = T;
+    type Error = E;
+
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        match self.get_mut().0.take() {
+            Some(error) => Poll::Ready(Signal::Error(error)),
+            None if credit.is_draining() => Poll::Ready(Signal::Complete),
+            None => Poll::Pending,
+        }
+    }
+}
+
+pub struct Interval {
+    period: Duration,
+    schedule: Option<(Instant, Deadline)>,
+    ticks: u64,
+    alarm: Alarm,
+}
+
+impl Interval {
+    pub fn new(period: Duration) -> Self {
+        Self { period, schedule: None, ticks: 0, alarm: Alarm::default() }
+    }
+}
+
+impl Source for Interval {
+    type Item = u64;
+    type Error = Infallible;
+
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let Self { period, schedule, ticks, alarm } = self.get_mut();
+        if credit.is_draining() {
+            return Poll::Ready(Signal::Complete);
+        }
+        if schedule.is_none() && credit.demand() > 0 {
+            let start = alarm.now();
+            *schedule = Some((start, Deadline::after(start, *period)));
+        }
+        let (Some(token), Some((start, next))) = (credit.token(), schedule) else {
+            return Poll::Pending;
+        };
+        ready!(alarm.poll(cx, *next));
+        *next = Deadline::next_tick(*start, *period, alarm.now());
+        *ticks += 1;
+        Poll::Ready(Signal::Next(*ticks - 1, token))
+    }
+}

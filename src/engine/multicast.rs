@@ -1,0 +1,345 @@
+//! One upstream for many readers, with no task: a reader that runs dry pumps for all of them.
+
+use super::fanout::{Claim, Fanout, Gauge, Overflow, Reader};
+use super::prelude::*;
+use super::relay::Relay;
+use crate::core::sync::{AtomicBool, AtomicUsize, Lock, Ordering};
+use crate::core::{Error, WINDOW, catch};
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+use std::task::Wake;
+
+/// Which items each reader gets.
+pub trait Spread<T>: Send {
+    /// What a new reader gets first.
+    fn greet(&mut self, _out: &mut VecDeque<T>) {}
+
+    /// Sees each batch before it is handed out.
+    fn record(&mut self, _batch: &[T]) {}
+
+    /// The part of `batch` for the reader that joined as `number`. The `last` may take the items.
+    fn portion(&mut self, batch: &mut Vec<T>, number: u64, last: bool, out: &mut VecDeque<T>);
+}
+
+/// Everything for everyone, and the last `replay` items for a newcomer.
+pub struct Broadcast<T> {
+    history: VecDeque<T>,
+    replay: usize,
+}
+
+impl<T> Broadcast<T> {
+    pub fn new(replay: usize) -> Self {
+        Self { history: VecDeque::new(), replay }
+    }
+}
+
+impl<T: Clone + Send> Spread<T> for Broadcast<T> {
+    fn greet(&mut self, out: &mut VecDeque<T>) {
+        out.extend(self.history.iter().cloned());
+    }
+
+    fn record(&mut self, batch: &[T]) {
+        let kept = &batch[batch.len().saturating_sub(self.replay)..];
+        self.history.drain(..(self.history.len() + kept.len()).saturating_sub(self.replay));
+        self.history.extend(kept.iter().cloned());
+    }
+
+    fn portion(&mut self, batch: &mut Vec<T>, _: u64, last: bool, out: &mut VecDeque<T>) {
+        if last { out.extend(batch.drain(..)) } else { out.extend(batch.iter().cloned()) }
+    }
+}
+
+/// Marked items for the first reader, and the rest for the second.
+pub struct Partition;
+
+impl<T> Spread<(bool, T)> for Partition {
+    fn portion(
+        &mut self,
+        batch: &mut Vec<(bool, T)>,
+        number: u64,
+        _: bool,
+        out: &mut VecDeque<(bool, T)>,
+    ) {
+        out.extend(batch.extract_if(.., |(marked, _)| *marked == (number == 0)));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub buffer: usize,
+    pub start_at: usize,
+    pub keep_alive: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { buffer: WINDOW, start_at: 1, keep_alive: false }
+    }
+}
+
+type Upstream<T> = Pin<Box<dyn Source<Item = T, Error = Error> + Send>>;
+
+struct Multicast<T> {
+    fanout: Arc<Fanout<T>>,
+    pump: Relay<Pump<T>>,
+    signal: Arc<Stale<T>>,
+    /// The demand that upstream saw at the last pump. A reader that wants more pumps again.
+    shown: AtomicUsize,
+    members: Lock<Members>,
+    settings: Settings,
+}
+
+#[derive(Default)]
+struct Members {
+    readers: usize,
+    started: bool,
+    /// No reader can join any more.
+    sealed: bool,
+    deserted: bool,
+}
+
+/// Whether a pump could get anywhere. Waking it wakes every reader, as any one may have stopped.
+struct Stale<T> {
+    flag: AtomicBool,
+    fanout: Weak<Fanout<T>>,
+}
+
+impl<T> Wake for Stale<T> {
+    fn wake(self: Arc<Self>) {
+        // The fanout's lock orders this with each reader's registration and look at the flag.
+        self.flag.store(true, Ordering::Relaxed);
+        if let Some(fanout) = self.fanout.upgrade() {
+            fanout.wake_readers();
+        }
+    }
+}
+
+struct Pump<T> {
+    upstream: Result<Upstream<T>, Result<(), Error>>,
+    spread: Box<dyn Spread<T>>,
+    room: Claim<T>,
+    audience: Vec<Arc<Gauge>>,
+    census: (u64, usize),
+    /// Readers below this number have had their replay.
+    greeted: u64,
+    batch: Vec<T>,
+    portion: VecDeque<T>,
+}
+
+/// Lets readers join. Once it is gone, those that wait for company start.
+pub struct Door<T>(Arc<Multicast<T>>);
+
+impl<T: Send + 'static> Door<T> {
+    pub fn new(
+        upstream: Upstream<T>,
+        spread: impl Spread<T> + 'static,
+        settings: Settings,
+    ) -> Arc<Self> {
+        let fanout = Fanout::new();
+        let signal =
+            Arc::new(Stale { flag: AtomicBool::new(true), fanout: Arc::downgrade(&fanout) });
+        let pump = Pump {
+            upstream: Ok(upstream),
+            spread: Box::new(spread),
+            room: Claim::new(fanout.clone()),
+            audience: Vec::new(),
+            census: (0, 0),
+            greeted: 0,
+            batch: Vec::new(),
+            portion: VecDeque::new(),
+        };
+        let pump = Relay::new(pump, signal.clone().into());
+        let (shown, members) = (AtomicUsize::new(0), Lock::default());
+        Arc::new(Self(Arc::new(Multicast { fanout, pump, signal, shown, members, settings })))
+    }
+}
+
+impl<T> Door<T> {
+    pub fn join(&self) -> Member<T> {
+        // Counted first, so that a reader that leaves meanwhile does not find the hub deserted.
+        self.0.members.lock().readers += 1;
+        let place = Place(self.0.clone());
+        let reader = self.0.fanout.join(self.0.settings.buffer, Overflow::Wait);
+        self.0.change(|_| {});
+        Member { reader, place }
+    }
+
+    pub fn readers(&self) -> usize {
+        self.0.members.lock().readers
+    }
+}
+
+impl<T> Drop for Door<T> {
+    fn drop(&mut self) {
+        self.0.change(|members| members.sealed = true);
+    }
+}
+
+impl<T> Multicast<T> {
+    fn change(&self, change: impl FnOnce(&mut Members)) {
+        let mut members = self.members.lock();
+        change(&mut members);
+        let starts =
+            !members.started && (members.sealed || self.fanout.readers() >= self.settings.start_at);
+        members.started |= starts;
+        let kept = self.settings.keep_alive && !members.sealed;
+        members.deserted |= members.started && members.readers == 0 && !kept;
+        let deserted = members.deserted;
+        drop(members);
+        // A newcomer pumps when it is polled, and a leaver's demand lapses at the next pump.
+        self.signal.flag.store(true, Ordering::Relaxed);
+        if starts {
+            self.fanout.wake_readers();
+        }
+        if deserted {
+            self.pump.run(|pump, _| pump.desert());
+        }
+    }
+
+    /// Moves what is ready from upstream to the readers.
+    fn pump(&self, pump: &mut Pump<T>, cx: &mut Context<'_>, credit: Credit<'_>) {
+        self.shown.store(0, Ordering::Relaxed);
+        self.signal.flag.swap(false, Ordering::Relaxed);
+        let members = self.members.lock();
+        let (started, deserted) = (members.started, members.deserted);
+        drop(members);
+        if deserted {
+            pump.desert();
+        }
+        let pumped = catch(|| {
+            pump.greet(&self.fanout);
+            if !started {
+                self.shown.store(UNBOUNDED, Ordering::Relaxed);
+            } else if pump.upstream.is_ok() {
+                let (wanted, is_idle) = pump.read(&self.fanout, cx, credit.for_inner());
+                self.shown.store(wanted, Ordering::Relaxed);
+                if !is_idle {
+                    self.signal.flag.store(true, Ordering::Relaxed);
+                }
+            }
+            pump.hand_out(&self.fanout);
+        });
+        if let Err(panic) = pumped {
+            pump.upstream = Err(Err(panic.clone()));
+            self.fanout.close(Err(panic), true);
+        }
+    }
+}
+
+impl<T> Pump<T> {
+    fn desert(&mut self) {
+        if self.upstream.is_ok() {
+            self.upstream =
+                Err(Err(Error::aborted("the shared flux was dropped when its last reader left")));
+        }
+    }
+
+    fn greet(&mut self, fanout: &Fanout<T>) {
+        fanout.audience(&mut self.census, &mut self.audience);
+        let greeted = std::mem::replace(&mut self.greeted, self.census.0);
+        if greeted == self.greeted {
+            return;
+        }
+        for newcomer in self.audience.iter().filter(|gauge| gauge.number >= greeted) {
+            self.spread.greet(&mut self.portion);
+            fanout.append(newcomer, &mut self.portion, None);
+        }
+    }
+
+    /// Fills the batch. Returns the demand left, and whether upstream or a slow reader will wake.
+    fn read(
+        &mut self,
+        fanout: &Fanout<T>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+    ) -> (usize, bool) {
+        let (mut room, mut wanted) = fanout.appetite();
+        if room == 0 && self.room.poll(cx, 1).is_ready() {
+            self.room.release();
+            (room, wanted) = fanout.appetite();
+        } else if room > 0 {
+            self.room.release();
+        }
+        while let Ok(upstream) = &mut self.upstream {
+            let ask = Ask::new(less(wanted, self.batch.len()), self.batch.len() < room);
+            match credit.ask(upstream.as_mut(), cx, ask) {
+                Poll::Ready(Some(Ok(item))) => self.batch.push(item),
+                Poll::Ready(Some(Err(error))) => self.upstream = Err(Err(error)),
+                Poll::Ready(None) => self.upstream = Err(Ok(())),
+                Poll::Pending => break,
+            }
+            if self.batch.len() >= WINDOW {
+                break;
+            }
+        }
+        (less(wanted, self.batch.len()), self.batch.is_empty())
+    }
+
+    fn hand_out(&mut self, fanout: &Fanout<T>) {
+        // Whoever joined while upstream was polled may have caused what is in the batch.
+        self.greet(fanout);
+        let end = self.upstream.as_ref().err();
+        if self.batch.is_empty() && end.is_none() {
+            return;
+        }
+        self.spread.record(&self.batch);
+        for (index, gauge) in self.audience.iter().enumerate() {
+            let last = index + 1 == self.audience.len();
+            self.spread.portion(&mut self.batch, gauge.number, last, &mut self.portion);
+            fanout.append(gauge, &mut self.portion, end.cloned());
+        }
+        self.batch.clear();
+    }
+}
+
+/// One reader of a multicast. Its lane is gone before its place is given up.
+pub struct Member<T> {
+    reader: Reader<T>,
+    place: Place<T>,
+}
+
+struct Place<T>(Arc<Multicast<T>>);
+
+impl<T> Drop for Place<T> {
+    fn drop(&mut self) {
+        self.0.change(|members| members.readers -= 1);
+    }
+}
+
+impl<T> Member<T> {
+    /// Pumps if that could get anywhere, and says whether to look at the lane again.
+    #[cold]
+    fn pump(&mut self, credit: Credit<'_>) -> bool {
+        let hub = &*self.place.0;
+        let wants_more = self.reader.unmet().div_ceil(2) > hub.shown.load(Ordering::Relaxed);
+        (wants_more || hub.signal.flag.load(Ordering::Relaxed))
+            && hub.pump.run(|pump, cx| hub.pump(pump, cx, credit)).is_some()
+    }
+}
+
+impl<T> Source for Member<T> {
+    type Item = T;
+    type Error = Error;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let this = self.get_mut();
+        loop {
+            if let Poll::Ready(signal) = Pin::new(&mut this.reader).poll_signal(cx, credit) {
+                return Poll::Ready(signal);
+            }
+            if !this.pump(credit) {
+                return Poll::Pending;
+            }
+            ready!(credit.spend(cx));
+        }
+    }
+
+    fn backlog(&self) -> usize {
+        self.reader.backlog()
+    }
+}

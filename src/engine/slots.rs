@@ -1,0 +1,182 @@
+//! Reused pinned slots with one wake bit each, so that only what was woken is polled.
+
+use crate::core::sync::{AtomicBool, AtomicU64, Lock, Ordering};
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
+
+const PAGE: usize = u64::BITS as usize;
+
+pub struct Slots<F> {
+    slots: Vec<Slot<F>>,
+    free: Vec<usize>,
+    pages: Vec<Arc<Page>>,
+    inbox: Arc<Inbox>,
+    /// Swapped with the inbox's list, so that neither side allocates.
+    stirred_pages: Vec<usize>,
+}
+
+struct Slot<F> {
+    task: Pin<Box<Option<F>>>,
+    waker: Waker,
+}
+
+/// The wake bits of 64 slots.
+struct Page {
+    bits: AtomicU64,
+    index: usize,
+    inbox: Arc<Inbox>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    /// Whether `mail` lists a page. Only a hint: `park` decides under the lock.
+    stirred: AtomicBool,
+    mail: Lock<Mail>,
+}
+
+#[derive(Default)]
+struct Mail {
+    pages: Vec<usize>,
+    parent: Option<Waker>,
+}
+
+struct SlotWaker(Arc<Page>, u64);
+
+impl Wake for SlotWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let page = &self.0;
+        // Release pairs with the swap in `collect`. Whoever sets a page's first bit posts the page.
+        if page.bits.fetch_or(self.1, Ordering::Release) == 0 {
+            let mut mail = page.inbox.mail.lock();
+            mail.pages.push(page.index);
+            page.inbox.stirred.store(true, Ordering::Relaxed);
+            let parent = mail.parent.take();
+            drop(mail);
+            if let Some(parent) = parent {
+                parent.wake();
+            }
+        }
+    }
+}
+
+impl<F> Slots<F> {
+    pub fn new() -> Self {
+        let inbox = Arc::default();
+        Self {
+            slots: Vec::new(),
+            free: Vec::new(),
+            pages: Vec::new(),
+            inbox,
+            stirred_pages: Vec::new(),
+        }
+    }
+
+    /// How many slots are in use.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.slots.len() - self.free.len()
+    }
+
+    /// How many slots exist. Indices are below this.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The slot that the next task will get. It stays free until `occupy`, so a task that finishes
+    /// at its first poll costs no bookkeeping.
+    #[inline]
+    pub fn vacant(&mut self) -> usize {
+        self.free.last().copied().unwrap_or_else(|| self.grow())
+    }
+
+    #[inline]
+    pub fn occupy(&mut self) {
+        self.free.pop();
+    }
+
+    #[cold]
+    fn grow(&mut self) -> usize {
+        let index = self.slots.len();
+        if index / PAGE == self.pages.len() {
+            let (bits, inbox) = (AtomicU64::new(0), self.inbox.clone());
+            self.pages.push(Arc::new(Page { bits, index: index / PAGE, inbox }));
+        }
+        let waker = Arc::new(SlotWaker(self.pages[index / PAGE].clone(), 1 << (index % PAGE)));
+        self.slots.push(Slot { task: Box::pin(None), waker: waker.into() });
+        self.free.push(index);
+        index
+    }
+
+    /// A slot, and the context to poll it with.
+    #[inline]
+    pub fn get(&mut self, index: usize) -> (Pin<&mut Option<F>>, Context<'_>) {
+        let slot = &mut self.slots[index];
+        (slot.task.as_mut(), Context::from_waker(&slot.waker))
+    }
+
+    #[inline]
+    pub fn remove(&mut self, index: usize) {
+        let task = &mut self.slots[index].task;
+        if task.is_some() {
+            task.set(None);
+            self.free.push(index);
+        }
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = &F> {
+        self.slots.iter().filter_map(|slot| (*slot.task).as_ref())
+    }
+
+    /// Reports each slot woken since the last call. It may have been emptied or reused since.
+    #[inline]
+    pub fn collect(&mut self, mut woken: impl FnMut(usize)) {
+        if !self.inbox.stirred.load(Ordering::Relaxed) {
+            return;
+        }
+        let mut mail = self.inbox.mail.lock();
+        self.inbox.stirred.store(false, Ordering::Relaxed);
+        mem::swap(&mut mail.pages, &mut self.stirred_pages);
+        drop(mail);
+        for page in self.stirred_pages.drain(..) {
+            let mut bits = self.pages[page].bits.swap(0, Ordering::Acquire);
+            while bits != 0 {
+                woken(page * PAGE + bits.trailing_zeros() as usize);
+                bits &= bits - 1;
+            }
+        }
+    }
+
+    /// Has the task woken when a slot is, or at once if one has been since the last `collect`.
+    pub fn park(&mut self, cx: &mut Context<'_>) {
+        if self.len() == 0 {
+            return;
+        }
+        let waker = cx.waker().clone();
+        let mut mail = self.inbox.mail.lock();
+        if mail.pages.is_empty() {
+            let _stale = mail.parent.replace(waker);
+            return drop(mail);
+        }
+        drop(mail);
+        waker.wake();
+    }
+}
+
+/// Counts one fruitless poll of a slot, and says whether to go on to the next.
+#[inline]
+pub fn keep_scanning(cx: &mut Context<'_>, credit: crate::core::Credit<'_>, polled: usize) -> bool {
+    // Once the runtime's own budget is spent every poll is wasted, and a full scan per yield would
+    // make the work quadratic.
+    if polled % 16 == 15 && crate::rt::must_yield() {
+        credit.exhaust(cx);
+        return false;
+    }
+    credit.spend(cx).is_ready()
+}

@@ -1,0 +1,59 @@
+use super::input::emit_held;
+use super::prelude::*;
+use crate::rt::{Alarm, Deadline};
+use std::time::Duration;
+
+pin_project! {
+    /// Limits each wait for an item. A wait that has begun goes on under closed credit.
+    pub struct Timeout<S, T, E, F> {
+        #[pin]
+        input: Input<S, E>,
+        limit: Duration,
+        error: Option<F>,
+        // Set while waiting.
+        deadline: Option<Deadline>,
+        held: Option<T>,
+        alarm: Alarm,
+    }
+}
+
+impl<S, T, E, F> Timeout<S, T, E, F> {
+    pub fn new(source: Option<S>, limit: Duration, error: F) -> Self {
+        let (input, alarm) = (Input::new(source), Alarm::default());
+        Self { input, limit, error: Some(error), deadline: None, held: None, alarm }
+    }
+}
+
+impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce() -> E> Source for Timeout<S, T, E, F> {
+    type Item = T;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let mut this = self.project();
+        if this.held.is_none() && (credit.is_open() || this.deadline.is_some()) {
+            match this.input.as_mut().pull(cx, credit, Ask::open(credit.demand().max(1))) {
+                Poll::Ready(item) => (*this.held, *this.deadline) = (item, None),
+                Poll::Pending => {
+                    ready!(this.alarm.poll_wait(cx, this.deadline, *this.limit));
+                    return Poll::Ready(
+                        this.error.take().map_or(Ok(()), |error| Err(error())).into(),
+                    );
+                }
+            }
+        }
+        if let Some(next) = emit_held(this.held, credit) {
+            return Poll::Ready(next);
+        }
+        this.input.as_mut().tend(cx, credit, less(credit.demand(), this.held.is_some().into()));
+        if this.held.is_some() { Poll::Pending } else { this.input.poll_end() }
+    }
+
+    fn backlog(&self) -> usize {
+        usize::from(self.held.is_some()) + self.input.backlog()
+    }
+}

@@ -1,0 +1,181 @@
+use super::prelude::*;
+use super::sources::{always, unless_failed};
+use crate::engine::concurrent::{AsFinished, AsStarted, Concurrent};
+use crate::engine::keyed::Keyed;
+use crate::engine::leaf::Call;
+use std::hash::Hash;
+
+/// # Async calls
+///
+/// The calls run on the consumer's task, so they may borrow and need not be `Send`. They keep
+/// running while the consumer is busy. From the first demand on, all `limit` calls are kept busy.
+impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
+    /// Replaces each item with the output of a call, one at a time.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// assert_eq!(values(Flux::iter(1..=2).then(|x| async move { x * 2 })), [2, 4]);
+    /// ```
+    pub fn then<Fut: Future>(
+        self,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = Fut::Output, Error = E>> {
+        self.flat_map(one_call(call, always))
+    }
+
+    /// [`then`](Self::then) with a call that may fail.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let calls = Flux::iter(1..).fallible().try_then(|x| async move { if x < 2 { Ok(x) } else { Err(x) } });
+    /// assert_eq!(outcome(calls), (vec![1], Err(2)));
+    /// ```
+    #[doc(alias("and_then"))]
+    pub fn try_then<U, Fut>(
+        self,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = U, Error = E>>
+    where
+        Fut: Future<Output = Result<U, E>>,
+    {
+        self.flat_map(one_call(call, unless_failed))
+    }
+
+    /// Runs up to `limit` calls at once, and emits their outputs in the order of the items.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let calls = Flux::iter([30, 10]).map_ordered(2, |t| async move { sleep(ms(t)).await; t });
+    /// assert_eq!(timeline(calls), [(30, 30), (30, 10)]);
+    /// ```
+    #[doc(alias("buffered"))]
+    #[track_caller]
+    pub fn map_ordered<Fut: Future>(
+        self,
+        limit: usize,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = Fut::Output, Error = E>> {
+        positive("limit", limit);
+        self.wrap(|source| Concurrent::new(source, limit, call, Ok, AsStarted::default()))
+    }
+
+    /// [`map_ordered`](Self::map_ordered) with calls that may fail. A failure drops the later calls,
+    /// and comes after the outputs of the earlier ones.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let calls = Flux::iter([30, 10]).fallible().try_map_ordered(2, |t| async move {
+    ///     sleep(ms(t)).await;
+    ///     if t > 10 { Ok(t) } else { Err(t) }
+    /// });
+    /// assert_eq!(outcome(calls), (vec![30], Err(10)));
+    /// ```
+    #[doc(alias("try_buffered"))]
+    #[track_caller]
+    pub fn try_map_ordered<U, Fut>(
+        self,
+        limit: usize,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = U, Error = E>>
+    where
+        Fut: Future<Output = Result<U, E>>,
+    {
+        positive("limit", limit);
+        self.wrap(|source| Concurrent::new(source, limit, call, identity, AsStarted::default()))
+    }
+
+    /// Runs up to `limit` calls at once, and emits their outputs as they finish.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let calls = Flux::iter([30, 10]).map_unordered(2, |t| async move { sleep(ms(t)).await; t });
+    /// assert_eq!(timeline(calls), [(10, 10), (30, 30)]);
+    /// ```
+    #[doc(alias("buffer_unordered"))]
+    #[track_caller]
+    pub fn map_unordered<Fut: Future>(
+        self,
+        limit: usize,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = Fut::Output, Error = E>> {
+        positive("limit", limit);
+        self.wrap(|source| Concurrent::new(source, limit, call, Ok, AsFinished::default()))
+    }
+
+    /// [`map_unordered`](Self::map_unordered) with calls that may fail. A failure drops the calls
+    /// that are still running.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let calls = Flux::iter([30, 10]).fallible().try_map_unordered(2, |t| async move {
+    ///     sleep(ms(t)).await;
+    ///     if t > 10 { Ok(t) } else { Err(t) }
+    /// });
+    /// assert_eq!(outcome(calls), (vec![], Err(10)));
+    /// ```
+    #[doc(alias("try_buffer_unordered"))]
+    #[track_caller]
+    pub fn try_map_unordered<U, Fut>(
+        self,
+        limit: usize,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = U, Error = E>>
+    where
+        Fut: Future<Output = Result<U, E>>,
+    {
+        positive("limit", limit);
+        self.wrap(|source| Concurrent::new(source, limit, call, identity, AsFinished::default()))
+    }
+
+    /// Runs up to `limit` calls at once, but those of one key one after another, in order.
+    ///
+    /// It reads up to a [window](Self::with_window) ahead to find a key that is free, and forgets a
+    /// key that has nothing to do.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let jobs = Flux::iter([('a', 30), ('a', 5), ('b', 10)]);
+    /// let calls = jobs.map_by_key(2, |job| job.0, |(key, t)| async move { sleep(ms(t)).await; key });
+    /// assert_eq!(timeline(calls), [(10, 'b'), (30, 'a'), (35, 'a')]);
+    /// ```
+    #[track_caller]
+    pub fn map_by_key<K: Hash + Eq + Clone, Fut: Future>(
+        self,
+        limit: usize,
+        key: impl FnMut(&T) -> K,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = Fut::Output, Error = E>> {
+        let (limit, window) = (positive("limit", limit), self.window);
+        self.wrap(|source| Keyed::new(source, limit, window, (key, call, Ok)))
+    }
+
+    /// [`map_by_key`](Self::map_by_key) with calls that may fail. A failure drops the other calls.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let calls = Flux::iter(1..).fallible().try_map_by_key(2, |_| 0, |x| async move {
+    ///     if x < 3 { Ok(x) } else { Err(x) }
+    /// });
+    /// assert_eq!(outcome(calls), (vec![1, 2], Err(3)));
+    /// ```
+    #[track_caller]
+    pub fn try_map_by_key<K: Hash + Eq + Clone, U, Fut>(
+        self,
+        limit: usize,
+        key: impl FnMut(&T) -> K,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = U, Error = E>>
+    where
+        Fut: Future<Output = Result<U, E>>,
+    {
+        let (limit, window) = (positive("limit", limit), self.window);
+        self.wrap(|source| Keyed::new(source, limit, window, (key, call, identity)))
+    }
+}
+
+fn one_call<T, U, E, Fut: Future, K: Fn(Fut::Output) -> Result<Option<U>, E> + Copy>(
+    mut call: impl FnMut(T) -> Fut,
+    settle: K,
+) -> impl FnMut(T) -> Call<Fut, K, U> {
+    move |item| Call::new(call(item), settle)
+}

@@ -1,0 +1,112 @@
+use super::prelude::*;
+use crate::engine::fanout::Overflow;
+use crate::engine::queue::{Conflate, Lossy, Prefetch, Reduce};
+use crate::engine::step::Demand;
+
+/// # Shaping demand
+///
+/// The `on_backpressure` operators and `conflate` keep reading while the consumer is busy. They
+/// learn that it is from a closed poll, which a hand-written `next()` loop never makes.
+impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
+    /// Reads up to `count` items ahead, and shows at least that demand. It takes a consumer that
+    /// asks for one item at a time out of lock-step with its source.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let script = Script::<u8>::new();
+    /// Verifier::new(script.flux().prefetch(8)).request(1).expect_silence(ms(1));
+    /// assert_eq!(script.max_demand(), 8);
+    /// ```
+    #[track_caller]
+    pub fn prefetch(self, count: usize) -> Flux<impl Source<Item = T, Error = E>> {
+        self.gather(Prefetch::new(positive("count", count)))
+    }
+
+    /// Caps the demand that upstream sees.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let script = Script::<u8>::new();
+    /// Verifier::new(script.flux().limit_rate(8)).request(100).expect_silence(ms(1));
+    /// assert_eq!(script.max_demand(), 8);
+    /// ```
+    #[doc(alias("limitRate"))]
+    #[track_caller]
+    pub fn limit_rate(self, max_demand: usize) -> Flux<impl Source<Item = T, Error = E>> {
+        fn cap(max: usize) -> impl FnMut(usize) -> usize {
+            move |demand| demand.min(max)
+        }
+        self.step(Demand(cap(positive("max_demand", max_demand))))
+    }
+
+    /// Sets how far the operators after this point read ahead, in place of [`WINDOW`](crate::WINDOW):
+    /// `run_on`, `delay`, `map_by_key`, `group_by` and `flat_map_ordered`.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let delayed = Flux::iter(1..=3).with_window(2).delay(ms(10));
+    /// assert_eq!(timeline(delayed), [(10, 1), (10, 2), (20, 3)]);
+    /// ```
+    #[track_caller]
+    pub fn with_window(self, window: usize) -> Self {
+        Self { window: positive("window", window), ..self }
+    }
+
+    /// Holds up to `capacity` items for a busy consumer, and then does as `overflow` says.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let newest = Flux::iter(1..=9).on_backpressure_buffer(2, Overflow::DropOldest).delay_each(ms(1));
+    /// assert_eq!(values(newest), [1, 8, 9]);
+    /// ```
+    #[doc(alias("onBackpressureBuffer", "onBackpressureError"))]
+    #[track_caller]
+    pub fn on_backpressure_buffer(
+        self,
+        capacity: usize,
+        overflow: Overflow,
+    ) -> Flux<impl Source<Item = T, Error = Error>>
+    where
+        E: Into<BoxError>,
+    {
+        self.widen().gather(Lossy::new(positive("capacity", capacity), overflow, Err))
+    }
+
+    /// Drops the items that arrive while the consumer is busy.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// assert_eq!(values(at([(0, 1), (5, 2), (20, 3)]).on_backpressure_drop().delay_each(ms(10))), [1, 3]);
+    /// ```
+    #[doc(alias("onBackpressureDrop"))]
+    pub fn on_backpressure_drop(self) -> Flux<impl Source<Item = T, Error = E>> {
+        self.gather(Lossy::new(0, Overflow::DropNewest, |_| Ok(())))
+    }
+
+    /// Keeps only the newest of the items that arrive while the consumer is busy.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// assert_eq!(values(Flux::iter(1..=9).on_backpressure_latest().delay_each(ms(1))), [1, 9]);
+    /// ```
+    #[doc(alias("onBackpressureLatest"))]
+    pub fn on_backpressure_latest(self) -> Flux<impl Source<Item = T, Error = E>> {
+        self.gather(Lossy::new(1, Overflow::DropOldest, |_| Ok(())))
+    }
+
+    /// Merges the items that arrive while the consumer is busy into one.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// assert_eq!(values(Flux::iter(1..=4).conflate(|a, b| a + b).delay_each(ms(1))), [1, 9]);
+    /// ```
+    pub fn conflate(self, merge: impl FnMut(T, T) -> T) -> Flux<impl Source<Item = T, Error = E>> {
+        self.gather(Conflate(Reduce::new(infallibly(merge))))
+    }
+}
+
+pub(crate) fn infallibly<T, E>(
+    mut merge: impl FnMut(T, T) -> T,
+) -> impl FnMut(T, T) -> Result<T, E> {
+    move |total, item| Ok(merge(total, item))
+}

@@ -1,0 +1,121 @@
+use super::prelude::*;
+use crate::engine::cleanup::{Cleanup, Ending, Finally};
+use crate::engine::stop::Stop;
+use crate::rt::{Executor, Task};
+use futures_util::future::Either;
+
+/// # Ending well
+impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
+    /// Calls `action` once the flux is over and its source has been dropped, however it ended.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let mut ending = None;
+    /// values(Flux::iter(1..).finally(|how| ending = Some(how)).take(1));
+    /// assert_eq!(ending, Some(Ending::Cancelled));
+    /// ```
+    #[doc(alias("doFinally", "doOnTerminate", "doAfterTerminate"))]
+    pub fn finally(self, action: impl FnOnce(Ending)) -> Flux<impl Source<Item = T, Error = E>> {
+        self.step(Finally::new(action))
+    }
+
+    /// Awaits `cleanup` before the completion or the error is passed on. A drop cannot wait, so
+    /// after a cancel it runs on `executor`.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let closed = Flux::just(1).finally_async(rt::Threads, |_| sleep(ms(10)));
+    /// assert_eq!(timeline(closed.chain(Flux::just(2))), [(0, 1), (10, 2)]);
+    /// ```
+    pub fn finally_async<Fut>(
+        self,
+        executor: impl Executor,
+        cleanup: impl FnOnce(Ending) -> Fut + Send + 'static,
+    ) -> Flux<impl Source<Item = T, Error = E>>
+    where
+        Fut: Future<Output = ()> + Send + 'static,
+    {
+        let start = Box::new(move |ending| Box::pin(cleanup(ending)) as Task);
+        self.wrap(|source| Cleanup::new(source, executor, start))
+    }
+
+    /// Stops gracefully when `signal` completes. Put it at the end of the chain.
+    ///
+    /// The stop travels upstream like demand, across task hops too. Sources take in nothing new and
+    /// channels refuse their producers, while all that was accepted flows on to a completion. Inner
+    /// fluxes and calls belong to accepted items, so they run to their own end.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let work = Flux::iter(1..).map_ordered(3, |x| async move { sleep(ms(10)).await; x });
+    /// assert_eq!(values(work.chunks(9).stop_on(sleep(ms(5)), ms(100))), [[1, 2, 3]]);
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If that takes longer than `grace`, it fails with a [`Timeout`](crate::ErrorKind::Timeout)
+    /// that holds an [`Abandoned`](crate::Abandoned) count.
+    #[doc(alias("shutdown", "graceful"))]
+    pub fn stop_on(
+        self,
+        signal: impl Future,
+        grace: Duration,
+    ) -> Flux<impl Source<Item = T, Error = Error>>
+    where
+        E: Into<BoxError>,
+    {
+        self.widen().lift(|source| Stop::new(source, signal, grace))
+    }
+}
+
+/// # Resources
+impl Flux<Infallible> {
+    /// Acquires a resource at the first demand, runs the flux that `body` makes of it, and releases
+    /// it however that ends.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let mut released = None;
+    /// let numbers = Flux::using(|| Ok(3), |&n| Flux::iter(0..n), |n, how| released = Some((n, how)));
+    /// assert_eq!((values(numbers), released), (vec![0, 1, 2], Some((3, Ending::Completed))));
+    /// ```
+    pub fn using<R, I: Source>(
+        acquire: impl FnOnce() -> Result<R, I::Error>,
+        body: impl FnOnce(&R) -> I,
+        release: impl FnOnce(R, Ending),
+    ) -> Flux<impl Source<Item = I::Item, Error = I::Error>> {
+        Flux::defer(|| match acquire() {
+            Ok(resource) => {
+                Either::Left(Flux::new(body(&resource)).finally(|ending| release(resource, ending)))
+            }
+            Err(error) => Either::Right(Flux::error(error)),
+        })
+    }
+
+    /// [`using`](Self::using) with an async acquire and release, which runs as in
+    /// [`finally_async`](Flux::finally_async).
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let numbers = Flux::using_async(rt::Threads, async { Ok(2) }, |&n| Flux::iter(0..n), |_, _| sleep(ms(10)));
+    /// assert_eq!(timeline(numbers.chain(Flux::just(9))), [(0, 0), (0, 1), (10, 9)]);
+    /// ```
+    #[doc(alias("usingWhen"))]
+    pub fn using_async<R: Send + 'static, I: Source, Fut>(
+        executor: impl Executor,
+        acquire: impl Future<Output = Result<R, I::Error>>,
+        body: impl FnOnce(&R) -> I,
+        release: impl FnOnce(R, Ending) -> Fut + Send + 'static,
+    ) -> Flux<impl Source<Item = I::Item, Error = I::Error>>
+    where
+        Fut: Future<Output = ()> + Send + 'static,
+    {
+        // The release is attached in the poll that acquires, so no cancel can fall between the two.
+        let guarded = async {
+            let resource = acquire.await?;
+            Ok(Flux::new(body(&resource))
+                .finally_async(executor, |ending| release(resource, ending)))
+        };
+        Flux::from_try_future(guarded).flat_map(identity)
+    }
+}

@@ -1,0 +1,248 @@
+use super::prelude::*;
+use crate::engine::pace::{Delay, Rhythm, Thin};
+use crate::engine::prelude::*;
+use crate::engine::timeout::Timeout;
+use crate::rt::{Alarm, Clock, Deadline, Override};
+use std::time::Instant;
+
+/// # Time
+///
+/// These use the [clock in force](crate::rt). None fails because the consumer is slow.
+impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
+    /// Fails with [`Timeout`](crate::ErrorKind::Timeout) if a wait for an item lasts `limit`. Time
+    /// in which the consumer was not asking does not count.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (items, end) = outcome(at([(5, 1), (50, 2)]).timeout(ms(10)));
+    /// assert_eq!((items, end.unwrap_err().kind()), (vec![1], ErrorKind::Timeout));
+    /// ```
+    pub fn timeout(self, limit: Duration) -> Flux<impl Source<Item = T, Error = Error>>
+    where
+        E: Into<BoxError>,
+    {
+        fn error(limit: Duration) -> impl FnOnce() -> Error {
+            move || Error::timeout(limit)
+        }
+        self.widen().wrap(|source| Timeout::new(source, limit, error(limit)))
+    }
+
+    /// [`timeout`](Self::timeout) with an error of the chain's own type.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// assert_eq!(outcome(at([(50, 1)]).fallible().timeout_or(ms(10), || "late")).1, Err("late"));
+    /// ```
+    pub fn timeout_or(
+        self,
+        limit: Duration,
+        error: impl FnOnce() -> E,
+    ) -> Flux<impl Source<Item = T, Error = E>> {
+        self.wrap(|source| Timeout::new(source, limit, error))
+    }
+
+    /// Emits each item `wait` after it arrived. It holds up to a [window](Self::with_window).
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// assert_eq!(timeline(at([(0, 'a'), (1, 'b')]).delay(ms(10))), [(10, 'a'), (11, 'b')]);
+    /// ```
+    #[doc(alias("delaySequence"))]
+    pub fn delay(self, wait: Duration) -> Flux<impl Source<Item = T, Error = E>> {
+        let window = self.window;
+        self.gather(Delay::new(Some(window), after(wait)))
+    }
+
+    /// Waits before each item, one after another.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// assert_eq!(timeline(Flux::iter(['a', 'b']).delay_each(ms(10))), [(10, 'a'), (20, 'b')]);
+    /// ```
+    #[doc(alias("delayElements"))]
+    pub fn delay_each(self, wait: Duration) -> Flux<impl Source<Item = T, Error = E>> {
+        self.gather(Delay::new(None, after(wait)))
+    }
+
+    /// Slows the flux to one item each `period`, with up to `burst` at once after a quiet time.
+    /// Nothing is dropped.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let paced = Flux::iter(1..=4).rate_limit(2, ms(10));
+    /// assert_eq!(timeline(paced), [(0, 1), (0, 2), (10, 3), (20, 4)]);
+    /// ```
+    #[doc(alias("throttle"))]
+    #[track_caller]
+    pub fn rate_limit(
+        self,
+        burst: usize,
+        period: Duration,
+    ) -> Flux<impl Source<Item = T, Error = E>> {
+        fn schedule(slack: Duration, period: Duration) -> impl FnMut(Instant) -> Deadline {
+            // When the last item came, and how long the allowance then needed to be whole again.
+            let mut last: Option<(Instant, Duration)> = None;
+            move |now| {
+                let debt =
+                    last.map_or(Duration::ZERO, |(then, debt)| debt.saturating_sub(now - then));
+                last = Some((now, debt.saturating_add(period)));
+                Deadline::after(now, debt.saturating_sub(slack))
+            }
+        }
+        let extra = positive("burst", burst) - 1;
+        let slack =
+            u32::try_from(extra).map_or(Duration::MAX, |extra| period.saturating_mul(extra));
+        self.gather(Delay::new(None, schedule(slack, period)))
+    }
+
+    /// Emits an item once `quiet` has passed with no newer one. The end flushes the last.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let settled = at([(0, 'a'), (5, 'b'), (30, 'c')]).debounce(ms(10));
+    /// assert_eq!(timeline(settled), [(15, 'b'), (30, 'c')]);
+    /// ```
+    #[doc(alias("sampleTimeout"))]
+    pub fn debounce(self, quiet: Duration) -> Flux<impl Source<Item = T, Error = E>> {
+        fn rhythm(quiet: Duration) -> impl Rhythm {
+            move |now, _| Some(Deadline::after(now, quiet))
+        }
+        self.gather(Thin::new(rhythm(quiet)))
+    }
+
+    /// Emits the newest item of each `period`, counted from the first demand. The end flushes the last.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let sampled = at([(1, 'a'), (5, 'b'), (12, 'c')]).sample(ms(10));
+    /// assert_eq!(timeline(sampled), [(10, 'b'), (12, 'c')]);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `period` is zero.
+    #[track_caller]
+    pub fn sample(self, period: Duration) -> Flux<impl Source<Item = T, Error = E>> {
+        assert!(!period.is_zero(), "`period` must not be zero");
+        self.gather(Thin::new(Sample { period, start: None }))
+    }
+
+    /// Emits an item, and then drops items for `period`.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let throttled = at([(0, 'a'), (5, 'b'), (12, 'c')]).throttle_first(ms(10));
+    /// assert_eq!(timeline(throttled), [(0, 'a'), (12, 'c')]);
+    /// ```
+    #[doc(alias("sampleFirst"))]
+    pub fn throttle_first(self, period: Duration) -> Flux<impl Source<Item = T, Error = E>> {
+        fn rhythm(period: Duration) -> impl Rhythm {
+            let mut shut_until: Option<Deadline> = None;
+            move |now, waiting: Option<Deadline>| {
+                let passes =
+                    waiting.is_none() && shut_until.is_none_or(|until| until.has_passed(now));
+                passes.then(|| {
+                    shut_until = Some(Deadline::after(now, period));
+                    Deadline::At(now)
+                })
+            }
+        }
+        self.gather(Thin::new(rhythm(period)))
+    }
+
+    /// Emits an item at once, and then the newest at most once each `period`. The end flushes the last.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let throttled = at([(0, 'a'), (3, 'b'), (5, 'c'), (40, 'd')]).throttle_latest(ms(10));
+    /// assert_eq!(timeline(throttled), [(0, 'a'), (10, 'c'), (40, 'd')]);
+    /// ```
+    pub fn throttle_latest(self, period: Duration) -> Flux<impl Source<Item = T, Error = E>> {
+        fn rhythm(period: Duration) -> impl Rhythm {
+            let mut next_free: Option<Deadline> = None;
+            move |now, waiting: Option<Deadline>| {
+                waiting.or_else(|| {
+                    let due =
+                        next_free.map_or(Deadline::At(now), |free| free.max(Deadline::At(now)));
+                    if let Deadline::At(due) = due {
+                        next_free = Some(Deadline::after(due, period));
+                    }
+                    Some(due)
+                })
+            }
+        }
+        self.gather(Thin::new(rhythm(period)))
+    }
+
+    /// Pairs each item with the time at which it passed.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let gaps = at([(5, 'a'), (12, 'b')]).timestamp().pairwise().map(|(a, b)| b.0 - a.0);
+    /// assert_eq!(values(gaps), [ms(7)]);
+    /// ```
+    #[doc(alias("timed", "elapsed"))]
+    pub fn timestamp(self) -> Flux<impl Source<Item = (Instant, T), Error = E>> {
+        fn stamp<T>() -> impl FnMut(T) -> (Instant, T) {
+            let mut alarm = Alarm::default();
+            move |item| (alarm.now(), item)
+        }
+        self.map(stamp())
+    }
+
+    /// Runs everything upstream of this point on `clock`, across task hops too. Put it last.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let ticks = Flux::interval(ms(1)).take(2).with_clock(rt::SystemClock);
+    /// assert_eq!(rt::block_on(ticks.count()), Ok(2));
+    /// ```
+    pub fn with_clock(self, clock: impl Clock) -> Flux<impl Source<Item = T, Error = E>> {
+        self.lift(|source| Clocked { source, clock: Override::new(clock) })
+    }
+}
+
+fn after(wait: Duration) -> impl FnMut(Instant) -> Deadline {
+    move |now| Deadline::after(now, wait)
+}
+
+struct Sample {
+    period: Duration,
+    start: Option<Instant>,
+}
+
+impl Rhythm for Sample {
+    fn start(&mut self, now: Instant) {
+        self.start = Some(now);
+    }
+
+    fn due(&mut self, now: Instant, waiting: Option<Deadline>) -> Option<Deadline> {
+        waiting.or_else(|| Some(Deadline::next_tick(self.start?, self.period, now)))
+    }
+}
+
+pin_project! {
+    struct Clocked<S> {
+        #[pin]
+        source: S,
+        clock: Override,
+    }
+}
+
+impl<S: Source> Source for Clocked<S> {
+    type Item = S::Item;
+    type Error = S::Error;
+
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let this = self.project();
+        this.clock.enter(|| this.source.poll_signal(cx, credit))
+    }
+
+    fn backlog(&self) -> usize {
+        self.source.backlog()
+    }
+}

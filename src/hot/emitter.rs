@@ -1,0 +1,376 @@
+use super::permit::{Permit, Permits};
+use crate::core::sync::{AtomicBool, Ordering};
+use crate::core::{BoxError, Error, ErrorKind, positive};
+use crate::engine::fanout::{Claim, Fanout, Refusal};
+use crate::rt::{block_on, timeout};
+use futures_util::sink::Sink;
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+/// Clones an item for each of several readers, and delivers it.
+pub(super) type Copier<T> = fn(&Fanout<T>, T, bool) -> Result<(), (T, Refusal)>;
+
+/// The producing side of a [channel](crate::Flux::channel), for async code, threads and callbacks.
+///
+/// Clones share one buffer and one bound. The flux ends in one of these ways:
+///
+/// | | The consumer gets |
+/// |---|---|
+/// | [`close`](Self::close) on any handle | its backlog, then a completion |
+/// | [`finish`](Self::finish) on some handle, once all are gone | the same |
+/// | [`fail`](Self::fail) | its backlog, then the error |
+/// | [`abort`](Self::abort) | the error at once |
+/// | a handle drops in a panic, or the last drops with none of the above | its backlog, then [`Aborted`](ErrorKind::Aborted) |
+///
+/// As a `Sink`, closing it finishes this handle.
+pub struct Emitter<T> {
+    /// The sink's place in line. It also holds the buffer.
+    claim: Claim<T>,
+    copier: Option<Copier<T>>,
+    /// `None` once the sink is closed.
+    crew: Option<Arc<Crew<T>>>,
+}
+
+/// Ends the flux when the last handle is gone.
+struct Crew<T> {
+    fanout: Arc<Fanout<T>>,
+    finished: AtomicBool,
+}
+
+impl<T> Drop for Crew<T> {
+    fn drop(&mut self) {
+        let unfinished =
+            || Error::aborted("every producer was dropped without `close` or `finish`");
+        let finished = self.finished.load(Ordering::Relaxed);
+        self.fanout.close(finished.then_some(()).ok_or_else(unfinished), true);
+    }
+}
+
+impl<T> Emitter<T> {
+    pub(super) fn new(fanout: Arc<Fanout<T>>, copier: Option<Copier<T>>) -> Self {
+        let crew = Crew { fanout: fanout.clone(), finished: AtomicBool::new(false) };
+        Self { claim: Claim::new(fanout), copier, crew: Some(Arc::new(crew)) }
+    }
+
+    #[inline]
+    pub(super) fn fanout(&self) -> &Arc<Fanout<T>> {
+        self.claim.fanout()
+    }
+
+    /// Hands over `item` if there is room now, or if the consumer's policy does not wait.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (emitter, _flux) = Flux::channel(1, Overflow::Wait);
+    /// assert!(emitter.offer('a').is_ok());
+    /// assert_eq!(emitter.offer('b').unwrap_err().item, 'b');
+    /// ```
+    #[doc(alias("try_send", "tryEmitNext"))]
+    #[inline]
+    pub fn offer(&self, item: T) -> Result<(), SubmitError<T>> {
+        deliver(self.fanout(), self.copier, item, false)
+    }
+
+    /// Hands over `item`, waiting for room. Waiting producers are served in order.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (emitter, flux) = Flux::channel(1, Overflow::Wait);
+    /// run(emitter.submit('a')).unwrap();
+    /// assert_eq!(run(flux.first()).unwrap(), Some('a'));
+    /// assert_eq!(run(emitter.submit('b')).unwrap_err().reason, Refusal::NoConsumer);
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future drops the item, unsent. To keep it, use [`reserve`](Self::reserve) or
+    /// [`submit_timeout`](Self::submit_timeout).
+    #[doc(alias("send"))]
+    #[inline]
+    pub async fn submit(&self, item: T) -> Result<(), SubmitError<T>> {
+        match self.offer(item) {
+            Err(SubmitError { item, reason: Refusal::Full }) => {
+                use_permit(self.reserve().await, item)
+            }
+            done => done,
+        }
+    }
+
+    /// [`submit`](Self::submit) for a plain thread or a callback. Do not call it from async code.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (emitter, flux) = Flux::channel(1, Overflow::Wait);
+    /// std::thread::spawn(move || (1..=3).try_for_each(|x| emitter.submit_blocking(x)));
+    /// assert_eq!(rt::block_on(flux.nth(2)).unwrap(), Some(3));
+    /// ```
+    #[inline]
+    pub fn submit_blocking(&self, item: T) -> Result<(), SubmitError<T>> {
+        match self.offer(item) {
+            Err(SubmitError { item, reason: Refusal::Full }) => block_on(self.submit(item)),
+            done => done,
+        }
+    }
+
+    /// [`submit`](Self::submit) that hands the item back if no room comes within `limit`.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (emitter, _flux) = Flux::channel(1, Overflow::Wait);
+    /// emitter.offer('a').unwrap();
+    /// assert_eq!(run(emitter.submit_timeout('b', ms(10))).unwrap_err().item, 'b');
+    /// ```
+    pub async fn submit_timeout(&self, item: T, limit: Duration) -> Result<(), SubmitError<T>> {
+        let too_late = Err(SubmitError { item: (), reason: Refusal::Full });
+        use_permit(timeout(limit, self.reserve()).await.unwrap_or(too_late), item)
+    }
+
+    /// Waits for room for one item, so that it need not be made before it can be sent. A consumer
+    /// whose policy does not wait always has room.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (emitter, flux) = Flux::channel(1, Overflow::Wait);
+    /// let permit = run(emitter.reserve()).unwrap();
+    /// assert!(emitter.offer('a').is_err());
+    /// permit.submit('b').unwrap();
+    /// assert_eq!(run(flux.first()).unwrap(), Some('b'));
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future or the permit gives the room back.
+    pub async fn reserve(&self) -> Result<Permit<T>, SubmitError<()>> {
+        self.reserve_many(1).await.map(Permit)
+    }
+
+    /// Waits for room for `count` items at once.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (emitter, _flux) = Flux::channel::<u8>(2, Overflow::Wait);
+    /// assert_eq!(run(emitter.reserve_many(2)).unwrap().remaining(), 2);
+    /// assert_eq!(run(emitter.reserve_many(3)).unwrap_err().reason, Refusal::TooMany);
+    /// ```
+    #[track_caller]
+    pub fn reserve_many(
+        &self,
+        count: usize,
+    ) -> impl Future<Output = Result<Permits<T>, SubmitError<()>>> {
+        positive("count", count);
+        async move {
+            let mut claim = Claim::new(self.fanout().clone());
+            let granted = poll_fn(|cx| claim.poll(cx, count)).await;
+            granted.map_err(|reason| SubmitError { item: (), reason })?;
+            Ok(Permits { claim, copier: self.copier })
+        }
+    }
+
+    /// How many items the consumer wants beyond its backlog, as of its last poll. With several
+    /// readers it is the least of them.
+    #[doc(alias("requestedFromDownstream", "estimateMinimumDemand"))]
+    pub fn demand(&self) -> usize {
+        self.fanout().least_demand()
+    }
+
+    /// How many items wait for the consumer. With several readers it is the most of them.
+    #[doc(alias("estimateMaximumLag", "len"))]
+    pub fn lag(&self) -> usize {
+        self.fanout().lag()
+    }
+
+    /// How many items [`Overflow`](crate::Overflow) policies have dropped.
+    pub fn dropped(&self) -> u64 {
+        self.fanout().dropped()
+    }
+
+    /// Whether nobody takes items: the consumer has left, or the flux has been ended.
+    pub fn is_cancelled(&self) -> bool {
+        self.fanout().readers() == 0
+    }
+
+    /// Waits until [`is_cancelled`](Self::is_cancelled).
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (emitter, flux) = Flux::channel::<u8>(1, Overflow::Wait);
+    /// assert!(run(timeout(ms(10), emitter.cancelled())).is_err());
+    /// drop(flux);
+    /// run(emitter.cancelled());
+    /// ```
+    #[doc(alias("onCancel"))]
+    pub async fn cancelled(&self) {
+        struct Watch<'a, T>(&'a Fanout<T>, Option<u64>);
+        impl<T> Drop for Watch<'_, T> {
+            fn drop(&mut self) {
+                self.1.inspect(|ticket| self.0.unwatch(*ticket));
+            }
+        }
+        let mut watch = Watch(self.fanout(), None);
+        poll_fn(|cx| watch.0.poll_deserted(&mut watch.1, cx)).await;
+    }
+
+    /// Whether a producer has ended the flux.
+    pub fn is_closed(&self) -> bool {
+        self.fanout().closed().is_some()
+    }
+
+    /// Completes the flux after its backlog, for all handles. Waiting producers get their items back.
+    #[doc(alias("complete"))]
+    pub fn close(&self) {
+        self.fanout().close(Ok(()), true);
+    }
+
+    /// Fails the flux after its backlog.
+    #[doc(alias("closeExceptionally"))]
+    pub fn fail(&self, error: impl Into<BoxError>) {
+        self.fanout().close(Err(Error::new(error)), self.copier.is_some());
+    }
+
+    /// Fails the flux at once, and discards its backlog.
+    pub fn abort(&self, error: impl Into<BoxError>) {
+        self.fanout().abort(Error::new(error), self.copier.is_some());
+    }
+
+    /// Retires this handle. The flux completes when no handle is left.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (first, flux) = Flux::channel(2, Overflow::Wait);
+    /// let second = first.clone();
+    /// first.finish();
+    /// second.offer('a').unwrap();
+    /// second.finish();
+    /// assert_eq!(values(flux), ['a']);
+    /// ```
+    pub fn finish(mut self) {
+        self.retire();
+    }
+
+    fn retire(&mut self) {
+        self.claim.release();
+        if let Some(crew) = self.crew.take() {
+            crew.finished.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+#[inline]
+pub(super) fn deliver<T>(
+    fanout: &Fanout<T>,
+    copier: Option<Copier<T>>,
+    item: T,
+    reserved: bool,
+) -> Result<(), SubmitError<T>> {
+    let sent = match copier {
+        None => fanout.send(item, reserved),
+        Some(copy_to_all) => copy_to_all(fanout, item, reserved),
+    };
+    sent.map_err(|(item, reason)| SubmitError { item, reason })
+}
+
+fn use_permit<T>(
+    permit: Result<Permit<T>, SubmitError<()>>,
+    item: T,
+) -> Result<(), SubmitError<T>> {
+    match permit {
+        Ok(permit) => permit.submit(item),
+        Err(SubmitError { reason, .. }) => Err(SubmitError { item, reason }),
+    }
+}
+
+impl<T> Clone for Emitter<T> {
+    fn clone(&self) -> Self {
+        Self {
+            claim: Claim::new(self.fanout().clone()),
+            copier: self.copier,
+            crew: self.crew.clone(),
+        }
+    }
+}
+
+impl<T> Drop for Emitter<T> {
+    fn drop(&mut self) {
+        if self.crew.is_some() && std::thread::panicking() {
+            self.fanout().close(Err(Error::aborted("a producer panicked")), true);
+        }
+    }
+}
+
+impl<T> fmt::Debug for Emitter<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Emitter")
+            .field("lag", &self.lag())
+            .field("closed", &self.is_closed())
+            .finish()
+    }
+}
+
+impl<T> Sink<T> for Emitter<T> {
+    type Error = Error;
+
+    fn poll_ready(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.get_mut().claim.poll(cx, 1).map_err(|reason| SubmitError { item: (), reason }.into())
+    }
+
+    fn start_send(self: Pin<&mut Self>, item: T) -> Result<(), Error> {
+        let this = self.get_mut();
+        let reserved = this.claim.use_slot();
+        Ok(deliver(this.fanout(), this.copier, item, reserved)?)
+    }
+
+    /// A sink that has gone idle must not keep a slot from the other producers.
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let claim = &mut self.get_mut().claim;
+        if claim.held() > 0 {
+            claim.release();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.get_mut().retire();
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// An item that was not accepted, and why.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct SubmitError<T> {
+    /// The item, handed back.
+    pub item: T,
+    /// Why it was refused.
+    pub reason: Refusal,
+}
+
+impl<T> fmt::Debug for SubmitError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SubmitError").field("reason", &self.reason).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Display for SubmitError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.reason {
+            Refusal::Full => "the buffer is full",
+            Refusal::Overflowed => "the buffer overflowed, which ended the flux",
+            Refusal::Closed => "the flux has been ended by a producer",
+            Refusal::NoConsumer => "nobody is reading the flux",
+            Refusal::TooMany => "more permits were asked for than the buffer can hold",
+        })
+    }
+}
+
+impl<T> std::error::Error for SubmitError<T> {}
+
+impl<T> From<SubmitError<T>> for Error {
+    fn from(SubmitError { reason, .. }: SubmitError<T>) -> Self {
+        let is_gone = matches!(reason, Refusal::Closed | Refusal::NoConsumer);
+        let kind = if is_gone { ErrorKind::Aborted } else { ErrorKind::Overflow };
+        Self::with_kind(kind, SubmitError { item: (), reason })
+    }
+}

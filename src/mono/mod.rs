@@ -1,0 +1,84 @@
+//! `Mono`: a flux of at most one item. Each method hands over to the flux operator.
+
+mod operators;
+mod reduce;
+mod sources;
+
+use crate::core::Budget;
+use crate::engine::prelude::*;
+use crate::flux::{Boxed, Flux};
+
+/// A [`Mono`] whose type has a name.
+pub type BoxMono<'a, T, E> = Mono<Boxed<'a, T, E>>;
+
+pin_project! {
+    /// At most one item, or an error. Awaiting it gives `Result<Option<T>, E>`.
+    ///
+    /// It is a [`Source`], so it fits wherever an operator takes another flux.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// assert_eq!(run(Mono::just(1).map(|x| x + 1)), Ok(Some(2)));
+    /// ```
+    #[must_use = "a mono does nothing unless it is awaited"]
+    #[derive(Debug)]
+    pub struct Mono<S> {
+        #[pin]
+        flux: Flux<S>,
+    }
+}
+
+impl<S> Mono<S> {
+    /// The caller knows that `flux` has at most one item.
+    pub(crate) fn of(flux: Flux<S>) -> Self {
+        Self { flux }
+    }
+
+    /// The same item as a flux.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// assert_eq!(values(Mono::just(1).into_flux().chain(Mono::just(2))), [1, 2]);
+    /// ```
+    #[doc(alias("flux"))]
+    pub fn into_flux(self) -> Flux<S> {
+        self.flux
+    }
+}
+
+impl<T, E, S: Source<Item = T, Error = E>> Source for Mono<S> {
+    type Item = T;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        self.project().flux.poll_signal(cx, credit)
+    }
+
+    fn backlog(&self) -> usize {
+        self.flux.backlog()
+    }
+}
+
+impl<T, E, S: Source<Item = T, Error = E>> Future for Mono<S> {
+    type Output = Result<Option<T>, E>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let (mut flux, budget) = (self.project().flux, Budget::full());
+        let item = ready!(budget.credit().pull(flux.as_mut(), cx, 1)).transpose();
+        // Lets the chain see its completion, so that it does not take the drop for a cancel.
+        let _end = budget.credit().pull(flux.as_mut(), cx, 0);
+        flux.set(Flux::ended());
+        Poll::Ready(item)
+    }
+}
+
+/// Fits a closure to a flux operator that will call it at most once.
+fn once<T, U>(f: impl FnOnce(T) -> U) -> impl FnMut(T) -> U {
+    let mut f = Some(f);
+    move |item| f.take().expect("a mono has at most one item")(item)
+}

@@ -1,0 +1,222 @@
+//! Pull to push: drives a source on behalf of a subscriber.
+
+use super::{Subscriber, Subscription};
+use crate::core::sync::{AtomicBool, AtomicU64, Bell, Ordering};
+use crate::core::{BoxError, Budget, Error, ErrorKind};
+use crate::engine::hop::demand_left;
+use crate::engine::prelude::*;
+use crate::flux::Flux;
+use crate::rt::{self, Executor};
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+
+/// # Pushing to subscribers
+impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
+    /// A future that pushes the items to `subscriber`, as it requests them. [`Subscriber`] has an
+    /// example.
+    ///
+    /// # Errors
+    ///
+    /// The subscriber gets [`Panic`](ErrorKind::Panic) if the chain panics, and
+    /// [`Aborted`](ErrorKind::Aborted) if the future is dropped before the end. A panic of the
+    /// subscriber itself is a panic of the future.
+    pub fn subscribe(self, subscriber: impl Subscriber<T>) -> impl Future<Output = ()> {
+        Subscribe::new(self, subscriber)
+    }
+}
+
+/// Pushes `source` to `subscriber` from a task of `executor`.
+pub(crate) fn serve<T: 'static>(
+    executor: &impl Executor,
+    source: impl Source<Item = T, Error: Into<BoxError>> + Send + 'static,
+    subscriber: Box<dyn Subscriber<T> + Send>,
+) {
+    rt::detach(executor, Subscribe::new(Flux::new(source), subscriber));
+}
+
+#[derive(Default)]
+struct Requests {
+    /// The sum of all requests. `u64::MAX` is unbounded.
+    total: AtomicU64,
+    /// Set by a cancel, by the end, and after `invalid`.
+    stopped: AtomicBool,
+    invalid: AtomicBool,
+    driver: Bell,
+}
+
+impl Subscription for Requests {
+    fn request(&self, n: u64) {
+        if n == 0 {
+            if !self.stopped.load(Ordering::Relaxed) {
+                self.invalid.store(true, Ordering::Relaxed);
+                self.cancel();
+            }
+            return;
+        }
+        let add = |total: u64| {
+            let sum = total.saturating_add(n);
+            (total != u64::MAX).then_some(if sum >= i64::MAX as u64 { u64::MAX } else { sum })
+        };
+        if self.total.fetch_update(Ordering::Release, Ordering::Relaxed, add).is_ok() {
+            self.driver.ring();
+        }
+    }
+
+    fn cancel(&self) {
+        self.stopped.store(true, Ordering::Release);
+        self.driver.ring();
+    }
+}
+
+pin_project! {
+    /// The source is dropped before the subscriber hears of the end.
+    pub(super) struct Subscribe<S, T, U: Subscriber<T>> {
+        #[pin]
+        source: Option<S>,
+        session: Session<T, U>,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    New,
+    Active,
+    /// A panic in this phase is the subscriber's own.
+    InCallback,
+    Over,
+}
+
+struct Session<T, U: Subscriber<T>> {
+    subscriber: U,
+    requests: Arc<Requests>,
+    sent: u64,
+    phase: Phase,
+    items: PhantomData<fn(T)>,
+}
+
+impl<T, U: Subscriber<T>, S: Source<Item = T, Error: Into<BoxError>>> Subscribe<S, T, U> {
+    pub fn new(flux: Flux<S>, subscriber: U) -> Self {
+        let requests = Arc::default();
+        let session =
+            Session { subscriber, requests, sent: 0, phase: Phase::New, items: PhantomData };
+        Self { source: flux.source, session }
+    }
+
+    pub fn drive(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.project();
+        let (mut source, session) = (this.source, this.session);
+        let pushed = catch_unwind(AssertUnwindSafe(|| {
+            session.begin();
+            let live = source.as_mut().as_pin_mut();
+            let end =
+                ready!(live.map_or(Poll::Ready(Ok(())), |live| session.push(live, cx, credit)));
+            source.set(None);
+            Poll::Ready(end)
+        }));
+        let end = match pushed {
+            Ok(polled) => ready!(polled),
+            Err(panic) => {
+                source.set(None);
+                if session.phase == Phase::InCallback {
+                    resume_unwind(panic);
+                }
+                Err(Error::panic(&*panic))
+            }
+        };
+        session.end(end);
+        Poll::Ready(())
+    }
+
+    pub fn subscriber(&self) -> &U {
+        &self.session.subscriber
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.source.as_ref().map_or(0, S::backlog)
+    }
+}
+
+impl<T, U: Subscriber<T>, S: Source<Item = T, Error: Into<BoxError>>> Future
+    for Subscribe<S, T, U>
+{
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.drive(cx, Budget::full().credit())
+    }
+}
+
+impl<T, U: Subscriber<T>> Session<T, U> {
+    #[inline]
+    fn call(&mut self, callback: impl FnOnce(&mut U)) {
+        self.phase = Phase::InCallback;
+        callback(&mut self.subscriber);
+        self.phase = Phase::Active;
+    }
+
+    fn begin(&mut self) {
+        if self.phase == Phase::New {
+            let subscription = self.requests.clone();
+            self.call(|subscriber| subscriber.on_subscribe(subscription));
+        }
+    }
+
+    #[inline]
+    fn push<S>(
+        &mut self,
+        mut source: Pin<&mut S>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+    ) -> Poll<Result<(), Error>>
+    where
+        S: Source<Item = T, Error: Into<BoxError>>,
+    {
+        while !self.requests.stopped.load(Ordering::Acquire) {
+            let total = self.requests.total.load(Ordering::Acquire);
+            match credit.pull(source.as_mut(), cx, demand_left(self.sent, total)) {
+                Poll::Ready(Some(Ok(item))) => {
+                    self.sent += 1;
+                    self.call(|subscriber| subscriber.on_next(item));
+                }
+                Poll::Ready(Some(Err(error))) => return Poll::Ready(Err(Error::new(error))),
+                Poll::Ready(None) => break,
+                Poll::Pending => {
+                    self.requests.driver.listen(cx.waker());
+                    let unchanged = self.requests.total.load(Ordering::Relaxed) == total;
+                    if unchanged && !self.requests.stopped.load(Ordering::Relaxed) {
+                        return Poll::Pending;
+                    }
+                }
+            }
+            ready!(credit.spend(cx));
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn end(&mut self, end: Result<(), Error>) {
+        let stopped = self.requests.stopped.swap(true, Ordering::Acquire);
+        self.requests.driver.forget();
+        if std::mem::replace(&mut self.phase, Phase::Over) != Phase::Active {
+            return;
+        }
+        match end {
+            _ if stopped && self.requests.invalid.load(Ordering::Relaxed) => {
+                let message = "rule 3.9: a request must be for a positive number of items";
+                self.subscriber.on_error(Error::with_kind(ErrorKind::InvalidRequest, message));
+            }
+            _ if stopped => {}
+            Ok(()) => self.subscriber.on_complete(),
+            Err(error) => self.subscriber.on_error(error),
+        }
+    }
+}
+
+impl<T, U: Subscriber<T>> Drop for Session<T, U> {
+    fn drop(&mut self) {
+        if self.phase != Phase::Over {
+            self.begin();
+            self.end(Err(Error::task_dropped()));
+        }
+    }
+}

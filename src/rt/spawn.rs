@@ -1,0 +1,137 @@
+use super::{Executor, Override};
+use crate::core::sync::{AtomicBool, Bell, Lock, Ordering};
+use crate::core::{Error, catch};
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+/// Starts `future` on `executor` now, with the clock in force here.
+///
+/// ```
+/// use creditflow::rt;
+///
+/// let sum = rt::spawn(&rt::Threads, async { 1 + 1 });
+/// assert_eq!(rt::block_on(sum).unwrap(), 2);
+/// ```
+pub fn spawn<F>(executor: &impl Executor, future: F) -> Spawned<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    let (reply, spawned) = link();
+    detach(executor, async move {
+        let mut future = pin!(Some(future));
+        let output = poll_fn(|cx| {
+            reply.0.task.listen(cx.waker());
+            let future = future.as_mut().as_pin_mut().filter(|_| reply.is_wanted());
+            let Some(future) = future else { return Poll::Ready(None) };
+            catch(|| future.poll(cx))
+                .map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))
+                .map(Some)
+        })
+        .await;
+        future.set(None);
+        if let Some(output) = output {
+            reply.send(output);
+        }
+    });
+    spawned
+}
+
+/// Starts `task` on `executor` with the clock in force here, and lets it run on its own.
+pub(crate) fn detach(executor: &impl Executor, task: impl Future<Output = ()> + Send + 'static) {
+    let clock = Override::current();
+    executor.spawn(Box::pin(async move {
+        let mut task = pin!(task);
+        poll_fn(|cx| clock.enter(|| task.as_mut().poll(cx))).await;
+    }));
+}
+
+/// Starts `call` now on a thread of `executor` that may block.
+///
+/// ```
+/// use creditflow::rt;
+///
+/// let sum = rt::spawn_blocking(&rt::Threads, || 1 + 1);
+/// assert_eq!(rt::block_on(sum).unwrap(), 2);
+/// ```
+pub fn spawn_blocking<T: Send + 'static>(
+    executor: &impl Executor,
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Spawned<T> {
+    let (reply, spawned) = link();
+    executor.spawn_blocking(Box::new(move || {
+        if reply.is_wanted() {
+            reply.send(catch(call));
+        }
+    }));
+    spawned
+}
+
+/// The result of spawned work, or its [`Panic`](crate::ErrorKind::Panic) or
+/// [`Aborted`](crate::ErrorKind::Aborted) error.
+///
+/// Dropping it cancels the work. A blocking call that has begun runs to its end.
+#[must_use = "dropping it cancels the work"]
+pub struct Spawned<T>(Arc<Link<T>>);
+
+struct Link<T> {
+    output: Lock<Option<Result<T, Error>>>,
+    cancelled: AtomicBool,
+    task: Bell,
+    caller: Bell,
+}
+
+/// The working side. The flag says whether it has answered.
+struct Reply<T>(Arc<Link<T>>, bool);
+
+fn link<T>() -> (Reply<T>, Spawned<T>) {
+    let link = Arc::new(Link {
+        output: Lock::new(None),
+        cancelled: AtomicBool::new(false),
+        task: Bell::default(),
+        caller: Bell::default(),
+    });
+    (Reply(link.clone(), false), Spawned(link))
+}
+
+impl<T> Reply<T> {
+    fn is_wanted(&self) -> bool {
+        !self.0.cancelled.load(Ordering::Relaxed)
+    }
+
+    fn send(mut self, output: Result<T, Error>) {
+        *self.0.output.lock() = Some(output);
+        self.1 = true;
+    }
+}
+
+impl<T> Drop for Reply<T> {
+    fn drop(&mut self) {
+        if !self.1 {
+            *self.0.output.lock() = Some(Err(Error::task_dropped()));
+        }
+        self.0.task.forget();
+        self.0.caller.ring();
+    }
+}
+
+impl<T> Future for Spawned<T> {
+    type Output = Result<T, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let take = || self.0.output.lock().take();
+        let output = take().or_else(|| {
+            self.0.caller.listen(cx.waker());
+            take()
+        });
+        output.map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl<T> Drop for Spawned<T> {
+    fn drop(&mut self) {
+        self.0.cancelled.store(true, Ordering::Relaxed);
+        self.0.task.ring();
+    }
+}

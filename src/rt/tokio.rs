@@ -1,0 +1,76 @@
+use super::{Clock, Executor, Job, SystemClock, Task, Timer};
+use pin_project_lite::pin_project;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Instant;
+use tokio::runtime::Handle;
+
+/// A tokio runtime: the current one, or `Tokio::from(handle)`.
+#[derive(Clone, Debug)]
+pub struct Tokio(Handle);
+
+impl Tokio {
+    /// The runtime that this code runs in.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    #[track_caller]
+    pub fn current() -> Self {
+        Self(Handle::current())
+    }
+}
+
+impl From<Handle> for Tokio {
+    fn from(handle: Handle) -> Self {
+        Self(handle)
+    }
+}
+
+impl Executor for Tokio {
+    fn spawn(&self, task: Task) {
+        self.0.spawn(task);
+    }
+
+    fn spawn_blocking(&self, job: Job) {
+        self.0.spawn_blocking(job);
+    }
+
+    fn may_block(&self) -> bool {
+        false
+    }
+}
+
+pub(super) struct TokioClock;
+
+impl Clock for TokioClock {
+    fn now(&self) -> Instant {
+        tokio::time::Instant::now().into_std()
+    }
+
+    fn timer(&self) -> Pin<Box<dyn Timer>> {
+        // A chain can leave the runtime between its first poll and its first wait.
+        if Handle::try_current().is_err() {
+            return SystemClock.timer();
+        }
+        Box::pin(TokioTimer { sleep: tokio::time::sleep_until(self.now().into()) })
+    }
+}
+
+pin_project! {
+    struct TokioTimer {
+        #[pin]
+        sleep: tokio::time::Sleep,
+    }
+}
+
+impl Timer for TokioTimer {
+    fn poll_until(self: Pin<&mut Self>, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
+        let mut sleep = self.project().sleep;
+        if sleep.deadline() != deadline.into() {
+            sleep.as_mut().reset(deadline.into());
+        }
+        // With tokio's budget spent, a plain poll would answer `Pending` without arming the timer.
+        Pin::new(&mut tokio::task::coop::unconstrained(sleep)).poll(cx)
+    }
+}
