@@ -32,4 +32,4 @@ pub use mono::{BoxMono, Mono};
 pub use push::{
     FluxProcessor, FluxPublisher, Inlet, Processor, Publisher, Subscriber, Subscription,
 };
-pub use rt::{sleep, timeout};
+pub use rt::{Sleep, sleep, timeout};

@@ -18,6 +18,42 @@ pub(crate) fn less(demand: usize, n: usize) -> usize {
 type Brand<'c> = PhantomData<fn(&'c ()) -> &'c ()>;
 
 /// The right to emit one item in this poll. It comes only from [`Credit::token`].
+///
+/// It cannot be made up:
+///
+/// ```compile_fail,E0423
+/// fn emit<'c>() -> creditflow::Signal<'c, u8, ()> {
+///     creditflow::Signal::Next(1, creditflow::Token(std::marker::PhantomData))
+/// }
+/// ```
+///
+/// It cannot be used twice:
+///
+/// ```compile_fail,E0382
+/// # use creditflow::{Signal, Token};
+/// fn emit<'c>(token: Token<'c>) -> [Signal<'c, u8, ()>; 2] {
+///     [Signal::Next(1, token), Signal::Next(2, token)]
+/// }
+/// ```
+///
+/// And it cannot be kept for another poll:
+///
+/// ```compile_fail
+/// # use creditflow::{Signal, Token};
+/// fn emit<'earlier: 'c, 'c>(kept: Token<'earlier>) -> Signal<'c, u8, ()> {
+///     Signal::Next(1, kept)
+/// }
+/// ```
+///
+/// While this, with the token of the same poll, compiles:
+///
+/// ```
+/// # use creditflow::{Signal, Token};
+/// fn emit<'c>(token: Token<'c>) -> Signal<'c, u8, ()> {
+///     Signal::Next(1, token)
+/// }
+/// assert_eq!(size_of::<Token>(), 0);
+/// ```
 #[derive(Debug)]
 pub struct Token<'c>(Brand<'c>);
 

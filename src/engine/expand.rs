@@ -40,7 +40,8 @@ where
     ) -> Polled<'c, Self> {
         let this = self.get_mut();
         while let Some(front) = this.frontier.front_mut() {
-            match front.as_mut().forward(cx, credit) {
+            let is_root = matches!(**front, Input::Live { source: Either::Left(_) });
+            match front.as_mut().forward(cx, if is_root { credit } else { credit.for_inner() }) {
                 Poll::Ready(Signal::Next(item, token)) => {
                     let children =
                         Box::pin(Input::new(Some(Either::Right((this.children)(&item)))));
@@ -56,7 +57,7 @@ where
                     // Depth first, the rest are ancestors, which have started. Otherwise none has.
                     let started = if this.depth_first { this.frontier.len() } else { 1 };
                     for ancestor in this.frontier.range_mut(1..started) {
-                        ancestor.as_mut().tend(cx, credit, 0);
+                        ancestor.as_mut().tend(cx, credit.for_inner(), 0);
                     }
                     return Poll::Pending;
                 }

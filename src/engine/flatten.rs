@@ -11,13 +11,19 @@ pin_project! {
         inner_was_empty: bool,
         // Items whose inner was empty, which widen the demand as a filter's drops do.
         barren: usize,
+        // Whether the inners are sources of new work, which a graceful stop must reach.
+        intakes: bool,
     }
 }
 
 impl<S, E, F, I> Flatten<S, E, F, I> {
     #[inline]
     pub fn new(source: Option<S>, open: F) -> Self {
-        Self { outer: Input::new(source), open, inner: None, inner_was_empty: false, barren: 0 }
+        Self { outer: Input::new(source), open, inner: None, inner_was_empty: false, barren: 0, intakes: false }
+    }
+
+    pub fn of_intakes(source: Option<S>, open: F) -> Self {
+        Self { intakes: true, ..Self::new(source, open) }
     }
 }
 
@@ -39,7 +45,7 @@ where
         let mut this = self.project();
         loop {
             if let Some(inner) = this.inner.as_mut().as_pin_mut() {
-                match inner.poll_signal(cx, credit.for_inner()) {
+                match inner.poll_signal(cx, credit.draining(credit.is_draining() && *this.intakes)) {
                     Poll::Ready(Signal::Complete) => this.inner.set(None),
                     Poll::Ready(signal) => {
                         *this.inner_was_empty = false;

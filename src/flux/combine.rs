@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::engine::flatten::Flatten;
 use crate::engine::follow::Follow;
 use crate::engine::heads::{Heads, Least, Row, Winner};
 use crate::engine::leaf::Iter;
@@ -202,7 +203,7 @@ impl Flux<Infallible> {
     pub fn concat<I: Source>(
         fluxes: impl IntoIterator<Item = I>,
     ) -> Flux<impl Source<Item = I::Item, Error = I::Error>> {
-        Flux::new(Iter::new(fluxes.into_iter())).flat_map(identity)
+        Flux::new(Flatten::of_intakes(Some(Iter::new(fluxes.into_iter())), identity))
     }
 
     /// The items of all, as they come. Those that are ready take turns.

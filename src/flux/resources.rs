@@ -1,5 +1,6 @@
 use super::prelude::*;
 use crate::engine::cleanup::{Cleanup, Ending, Finally};
+use crate::engine::flatten::Flatten;
 use crate::engine::stop::Stop;
 use crate::rt::{Executor, Task};
 use futures_util::future::Either;
@@ -116,6 +117,6 @@ impl Flux<Infallible> {
             Ok(Flux::new(body(&resource))
                 .finally_async(executor, |ending| release(resource, ending)))
         };
-        Flux::from_try_future(guarded).flat_map(identity)
+        Flux::from_try_future(guarded).wrap(|source| Flatten::of_intakes(source, identity))
     }
 }

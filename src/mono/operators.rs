@@ -1,5 +1,6 @@
 use super::{BoxMono, Mono, once};
 use crate::engine::cleanup::Ending;
+use crate::engine::flatten::Flatten;
 use crate::flux::prelude::*;
 use crate::rt::Executor;
 
@@ -110,10 +111,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     where
         I: Source<Item = U, Error = E>,
     {
-        Mono::of(self.flat_map_many(open))
+        Mono::of(self.flux.flat_map(once(open)))
     }
 
-    /// Goes on with the flux that `open` makes of the item.
+    /// Goes on with the flux that `open` makes of the item. A graceful stop treats it as a source.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -127,7 +128,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     where
         I: Source<Item = U, Error = E>,
     {
-        self.flux.flat_map(once(open))
+        self.flux.wrap(|source| Flatten::of_intakes(source, once(open)))
     }
 
     /// Runs both at once, and pairs their items.
