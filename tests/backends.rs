@@ -65,9 +65,12 @@ fn an_error_follows_the_items_before_it() {
     on_each_pair(|executor| async move {
         for cross in CROSSINGS {
             let failing = numbers(1..4).chain(Flux::error(Error::new(std::fmt::Error)));
-            let mut crossed = cross(failing.map_ordered(2, ready).boxed(), executor.clone()).chunks(9);
+            let mut crossed =
+                cross(failing.map_ordered(2, ready).boxed(), executor.clone()).chunks(9);
             assert_eq!(crossed.next().await.unwrap().unwrap(), [1, 2, 3]);
-            assert!(crossed.next().await.unwrap().unwrap_err().downcast::<std::fmt::Error>().is_ok());
+            assert!(
+                crossed.next().await.unwrap().unwrap_err().downcast::<std::fmt::Error>().is_ok()
+            );
             assert!(crossed.next().await.is_none());
         }
     });
@@ -82,7 +85,10 @@ fn a_panic_on_the_other_task_is_an_error() {
                     std::panic::resume_unwind(Box::new("crashed"))
                 }
             });
-            assert_eq!(drained(cross(crashing.boxed(), executor.clone())).await, (vec![0, 1, 2], Some(ErrorKind::Panic)));
+            assert_eq!(
+                drained(cross(crashing.boxed(), executor.clone())).await,
+                (vec![0, 1, 2], Some(ErrorKind::Panic))
+            );
         }
     });
 }
@@ -111,7 +117,10 @@ fn a_subscriber_gets_what_it_requests_across_a_task() {
             seen.push(x);
             subscription.request(1);
         };
-        numbers(0..300).run_on(executor).subscribe(subscriber(1, on_next, |how| end = Some(how))).await;
+        numbers(0..300)
+            .run_on(executor)
+            .subscribe(subscriber(1, on_next, |how| end = Some(how)))
+            .await;
         assert_eq!(seen, (0..300).collect::<Vec<_>>());
         assert!(matches!(end, Some(Ok(()))));
     });
@@ -126,8 +135,11 @@ fn a_runtime_that_is_dropped_aborts_its_tasks() {
         }
     }
     on_each(|_| async {
-        for (cross, before_first_poll) in CROSSINGS.into_iter().flat_map(|cross| [(cross, true), (cross, false)]) {
-            let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap();
+        for (cross, before_first_poll) in
+            CROSSINGS.into_iter().flat_map(|cross| [(cross, true), (cross, false)])
+        {
+            let runtime =
+                tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap();
             let stalling = numbers(0..3).chain(Flux::never().fallible()).boxed();
             let mut crossed = cross(stalling, Arc::new(Handle(runtime.handle().clone())));
             if !before_first_poll {
@@ -160,10 +172,13 @@ fn an_endless_ready_source_starves_neither_timers_nor_siblings() {
 #[test]
 fn a_timed_chain_built_outside_any_runtime_runs_on_each() {
     for backend in common::backends() {
-        let chain = Flux::interval(ms(1)).take(4).delay(ms(1)).timeout(ms(30_000)).run_on(backend.executor);
+        let chain =
+            Flux::interval(ms(1)).take(4).delay(ms(1)).timeout(ms(30_000)).run_on(backend.executor);
         let chain = chain.debounce(ms(0)).chunks_timeout(4, ms(30_000));
         common::within_deadline(backend.name.into(), move || {
-            (backend.block_on)(Box::pin(async { assert_eq!(drained(chain).await, (vec![vec![0, 1, 2, 3]], None)) }));
+            (backend.block_on)(Box::pin(async {
+                assert_eq!(drained(chain).await, (vec![vec![0, 1, 2, 3]], None))
+            }));
         });
     }
 }
@@ -180,7 +195,8 @@ fn chains_may_borrow_and_need_not_be_send() {
         }
     }
     on_each(|executor| async move {
-        let shared = Flux::iter([Rc::new(1), Rc::new(2)]).map_unordered(2, ready).timeout(ms(30_000));
+        let shared =
+            Flux::iter([Rc::new(1), Rc::new(2)]).map_unordered(2, ready).timeout(ms(30_000));
         assert_eq!(shared.fold(0, |sum, x| sum + *x).await.unwrap(), 3);
         let spawned = rt::spawn(&executor, async {
             let words = vec!["a".to_owned(), "bc".to_owned()];
@@ -225,7 +241,10 @@ fn a_publisher_that_sends_too_much_is_an_overflow() {
             subscriber.on_next(1);
         }
     }
-    assert_eq!(rt::block_on(drained(Flux::from_publisher(Flood))), (vec![], Some(ErrorKind::Overflow)));
+    assert_eq!(
+        rt::block_on(drained(Flux::from_publisher(Flood))),
+        (vec![], Some(ErrorKind::Overflow))
+    );
 }
 
 #[cfg(feature = "tokio")]

@@ -19,7 +19,8 @@ fn a_stalled_subscriber_lets_exactly_257_submits_return() {
     publisher.subscribe(subscriber(u64::MAX, on_next, drop));
     rt::block_on(publisher.submit(0)).unwrap();
     has_taken.recv_timeout(DEADLINE).unwrap();
-    let returned = 1 + (1..1000).take_while(|x| publisher.submit(*x).now_or_never().is_some()).count();
+    let returned =
+        1 + (1..1000).take_while(|x| publisher.submit(*x).now_or_never().is_some()).count();
     assert_eq!((returned, publisher.lag()), (257, 256));
     drop(resume);
 }
@@ -63,7 +64,9 @@ fn a_send_that_races_a_timer_is_delivered_or_handed_back() {
             let mut handed_back = Vec::new();
             for x in 0..10 {
                 if x % 2 == 0 {
-                    handed_back.extend(emitter.submit_timeout(x, ms(10)).await.err().map(|error| error.item));
+                    handed_back.extend(
+                        emitter.submit_timeout(x, ms(10)).await.err().map(|error| error.item),
+                    );
                 } else if let Ok(permit) = timeout(ms(10), emitter.reserve()).await {
                     permit.unwrap().submit(x).unwrap();
                 } else {
@@ -88,7 +91,10 @@ fn a_submit_reaches_all_readers_or_none() {
     publisher.offer(1).unwrap();
     run(fast.next());
     assert!(publisher.submit(2).now_or_never().is_none());
-    assert_eq!(run(publisher.submit_timeout(3, ms(1))), Err(SubmitError { item: 3, reason: Refusal::Full }));
+    assert_eq!(
+        run(publisher.submit_timeout(3, ms(1))),
+        Err(SubmitError { item: 3, reason: Refusal::Full })
+    );
     publisher.close();
     assert_eq!((values(fast), values(slow)), (vec![], vec![1]));
     assert_eq!(publisher.offer(4).unwrap_err().reason, Refusal::Closed);
@@ -107,7 +113,10 @@ fn a_graceful_stop_writes_every_accepted_item() {
             }
             accepted
         });
-        let calls = inbox.map_ordered(16, |x| sleep(ms(1)).map(move |()| x)).with_window(8).run_on(executor);
+        let calls = inbox
+            .map_ordered(16, |x| sleep(ms(1)).map(move |()| x))
+            .with_window(8)
+            .run_on(executor);
         let batches = calls.chunks_timeout(50, DEADLINE).stop_on(stopped, DEADLINE);
         let (written, end) = drained(batches.delay_each(ms(2))).await;
         assert_eq!((written.concat(), end), ((0..producer.await.unwrap()).collect(), None));
@@ -121,7 +130,8 @@ fn a_stop_that_runs_out_of_time_counts_what_it_abandons() {
     (0..64).try_for_each(|x| emitter.offer(x)).unwrap();
     let calls = inbox.map_ordered(4, |x| sleep(ms(10)).map(move |()| x)).run_on(time.clone());
     let mut written = 0;
-    let writing = calls.chunks(5).stop_on(sleep(ms(5)), ms(30)).fold((), |(), batch| written += batch.len());
+    let writing =
+        calls.chunks(5).stop_on(sleep(ms(5)), ms(30)).fold((), |(), batch| written += batch.len());
     let error = time.block_on(writing).unwrap_err();
     assert_eq!((written, error.kind()), (10, ErrorKind::Timeout));
     assert_eq!(error.downcast_ref(), Some(&Abandoned { items: 54 }));
@@ -130,7 +140,10 @@ fn a_stop_that_runs_out_of_time_counts_what_it_abandons() {
 #[test]
 fn the_bound_is_not_per_handle() {
     let (emitter, _flux) = Flux::channel(16, Overflow::Wait);
-    assert_eq!((0..10_000).filter(|x| emitter.clone().send(*x).now_or_never().is_some()).count(), 16);
+    assert_eq!(
+        (0..10_000).filter(|x| emitter.clone().send(*x).now_or_never().is_some()).count(),
+        16
+    );
 }
 
 #[test]
@@ -144,7 +157,10 @@ fn each_policy_does_what_it_says() {
         let (emitter, flux) = Flux::channel(2, overflow);
         let refused = (0..5).filter(|x| emitter.offer(*x).is_err()).count() as u64;
         emitter.close();
-        assert_eq!((run(drained(flux)), emitter.dropped(), refused), ((items.to_vec(), end), dropped, 3 - dropped));
+        assert_eq!(
+            (run(drained(flux)), emitter.dropped(), refused),
+            ((items.to_vec(), end), dropped, 3 - dropped)
+        );
     }
 }
 
@@ -165,10 +181,10 @@ fn a_channel_completes_only_when_told() {
     let crash = |emitter: Emitter<u8>| {
         let doomed = emitter.clone();
         let crashing = move || {
- let _held = doomed;
- std::panic::resume_unwind(Box::new("crashed"))
- };
- std::thread::spawn(crashing).join().unwrap_err();
+            let _held = doomed;
+            std::panic::resume_unwind(Box::new("crashed"))
+        };
+        std::thread::spawn(crashing).join().unwrap_err();
         emitter.finish();
     };
     assert_eq!(ended(crash), (vec![1], Some(ErrorKind::Aborted)));
@@ -178,7 +194,9 @@ fn a_channel_completes_only_when_told() {
 fn waiting_producers_take_turns() {
     let time = VirtualTime::new();
     let (emitter, flux) = Flux::channel(4, Overflow::Wait);
-    let producer = |id| rt::spawn(&time, Flux::iter(std::iter::repeat(id)).fallible().forward(emitter.clone()));
+    let producer = |id| {
+        rt::spawn(&time, Flux::iter(std::iter::repeat(id)).fallible().forward(emitter.clone()))
+    };
     let _producers = [0, 1, 2].map(producer);
     let (seen, _) = time.block_on(drained(flux.take(300)));
     assert!((0..3).all(|id| seen.iter().filter(|seen| **seen == id).count() >= 50), "{seen:?}");
@@ -226,7 +244,9 @@ fn a_joiner_that_races_the_last_leaver_or_the_end_gets_one_terminal_signal() {
                         go.wait();
                         let mut flux = hub.flux();
                         let (items, end) = drained(flux.by_ref()).await;
-                        assert!(items.is_sorted() && matches!(end, None | Some(ErrorKind::Aborted)));
+                        assert!(
+                            items.is_sorted() && matches!(end, None | Some(ErrorKind::Aborted))
+                        );
                         assert!(flux.next().await.is_none());
                     }
                 }));
@@ -268,7 +288,8 @@ fn a_subscriber_that_cancels_frees_a_waiting_submit() {
         drop(publisher.flux());
         assert_eq!((publisher.subscriber_count(), publisher.lag(), publisher.demand()), (2, 2, 0));
         subscription.await.unwrap().cancel();
-        let (_, received) = join(waiting.map(|sent| (sent.unwrap(), publisher.close())), drained(other)).await;
+        let (_, received) =
+            join(waiting.map(|sent| (sent.unwrap(), publisher.close())), drained(other)).await;
         assert_eq!(received, (vec![0, 1, 2], None));
     });
 }
@@ -281,7 +302,10 @@ fn close_hands_a_waiting_item_back_and_late_readers_get_the_end() {
     let (refused, ()) = run(join(publisher.submit(1), async { publisher.fail("down") }));
     assert_eq!(refused, Err(SubmitError { item: 1, reason: Refusal::Closed }));
     assert_eq!(run(drained(early)), (vec![0], Some(ErrorKind::Other)));
-    assert_eq!(outcome(publisher.flux()).1.unwrap_err().to_string(), publisher.error().unwrap().to_string());
+    assert_eq!(
+        outcome(publisher.flux()).1.unwrap_err().to_string(),
+        publisher.error().unwrap().to_string()
+    );
 }
 
 #[test]
@@ -314,11 +338,16 @@ fn readers_of_any_speed_get_everything_and_a_late_one_no_gap() {
         let (joined, late) = oneshot::channel();
         let (mut joined, inside) = (Some(joined), hub.clone());
         let reader = |pace| hub.flux().delay_each(unit * pace).boxed();
-        let slowest = reader(20).inspect(move |x| _ = joined.take_if(|_| *x == 500).map(|to| to.send(inside.flux())));
+        let slowest = reader(20)
+            .inspect(move |x| _ = joined.take_if(|_| *x == 500).map(|to| to.send(inside.flux())));
         let readers = [reader(1), reader(5), slowest.boxed()].map(drained);
-        let (all, (late, _)) = join(join_all(readers), async { drained(late.await.unwrap()).await }).await;
+        let (all, (late, _)) =
+            join(join_all(readers), async { drained(late.await.unwrap()).await }).await;
         assert!(all.iter().all(|reader| *reader == ((0..1000).collect(), None)));
-        assert!((491..=507).contains(&late[0]) && late == (late[0]..1000).collect::<Vec<_>>(), "{late:?}");
+        assert!(
+            (491..=507).contains(&late[0]) && late == (late[0]..1000).collect::<Vec<_>>(),
+            "{late:?}"
+        );
     }
     run(scenario(ms(1)));
     on_each(|_| scenario(std::time::Duration::from_micros(1)));
@@ -327,7 +356,8 @@ fn readers_of_any_speed_get_everything_and_a_late_one_no_gap() {
 #[test]
 fn a_hub_gives_its_backlog_before_the_error() {
     on_each(|executor| async move {
-        let failing = Flux::iter(1..=3).fallible().chain(Flux::error("no")).run_on(executor.clone());
+        let failing =
+            Flux::iter(1..=3).fallible().chain(Flux::error("no")).run_on(executor.clone());
         let hub = failing.share(Share::default().start_at(2).executor(executor));
         let (pull, push) = (hub.flux(), Flux::from_publisher(hub.clone()));
         let expected = (vec![1, 2, 3], Some(ErrorKind::Other));
@@ -382,7 +412,11 @@ fn a_dispatcher_is_fair_and_outlives_a_bad_source() {
     run(running);
     let log = log.lock().unwrap();
     let count = |name| log.iter().filter(|event| event.0 == name).count();
-    assert!(count('a') == 101 && (90..=101).contains(&count('b')) && count('d') == 0, "{}", count('b'));
+    assert!(
+        count('a') == 101 && (90..=101).contains(&count('b')) && count('d') == 0,
+        "{}",
+        count('b')
+    );
     assert!(log.contains(&('c', Some(ErrorKind::Panic))) && !crashed.is_active() && !a.is_active());
 }
 

@@ -20,7 +20,10 @@ async fn one_wake(x: u64) -> u64 {
 /// Writes `numbers` to `emitter` while `readers` are read.
 fn through(numbers: Numbers, emitter: Emitter<u64>, readers: Vec<Numbers>) -> Numbers {
     let reading = join_all(readers.into_iter().map(Flux::drain));
-    Flux::from_future(futures::future::join(numbers.forward(emitter), reading)).map(|_| 0).fallible().boxed()
+    Flux::from_future(futures::future::join(numbers.forward(emitter), reading))
+        .map(|_| 0)
+        .fallible()
+        .boxed()
 }
 
 #[test]
@@ -31,7 +34,9 @@ fn nothing_is_allocated_for_each_item() {
         ("then", |f| f.then(one_wake).boxed()),
         ("map_ordered", |f| f.map_ordered(64, one_wake).boxed()),
         ("map_unordered", |f| f.map_unordered(64, one_wake).map_unordered(64, ready).boxed()),
-        ("flat_map_unordered", |f| f.flat_map_unordered(8, |x| Mono::from_future(one_wake(x)).fallible()).boxed()),
+        ("flat_map_unordered", |f| {
+            f.flat_map_unordered(8, |x| Mono::from_future(one_wake(x)).fallible()).boxed()
+        }),
         ("timeout", |f| f.then(one_wake).timeout(ms(1_000_000)).boxed()),
         ("run_on", |f| f.run_on(rt::Threads).boxed()),
         ("push bridge", |f| Flux::from_publisher(f.into_publisher(rt::Threads)).boxed()),
@@ -42,7 +47,11 @@ fn nothing_is_allocated_for_each_item() {
         }),
         ("publisher", |f| {
             let publisher = SubmissionPublisher::new();
-            through(f, Emitter::clone(&publisher), (0..4).map(|_| publisher.flux().boxed()).collect())
+            through(
+                f,
+                Emitter::clone(&publisher),
+                (0..4).map(|_| publisher.flux().boxed()).collect(),
+            )
         }),
         ("hub", |f| {
             let hub = f.share(Share::default().replay(8));
@@ -51,8 +60,13 @@ fn nothing_is_allocated_for_each_item() {
     ];
     for (name, chain) in chains {
         let region = Region::new(ALLOCATOR);
-        rt::block_on(timeout(ms(60_000), chain(Flux::iter(0..200_000).fallible().boxed()).drain())).unwrap().unwrap();
+        rt::block_on(timeout(ms(60_000), chain(Flux::iter(0..200_000).fallible().boxed()).drain()))
+            .unwrap()
+            .unwrap();
         let used = region.change();
-        assert!(used.allocations + used.reallocations < 500 && used.bytes_allocated < 100_000, "{name}: {used:?}");
+        assert!(
+            used.allocations + used.reallocations < 500 && used.bytes_allocated < 100_000,
+            "{name}: {used:?}"
+        );
     }
 }

@@ -24,7 +24,9 @@ fn calls_keep_running_under_a_slow_consumer() {
         calls().chunks_timeout(3, ms(5)).flat_map_iter(|some| some).boxed(),
         calls().run_on(time.clone()).boxed(),
     ] {
-        let in_time = chain.try_fold(0, |count, ok| async move { Ok((sleep(ms(500)).await, count + u32::from(ok)).1) });
+        let in_time = chain.try_fold(0, |count, ok| async move {
+            Ok((sleep(ms(500)).await, count + u32::from(ok)).1)
+        });
         assert_eq!(time.block_on(in_time).unwrap(), 10);
     }
 }
@@ -56,14 +58,18 @@ fn a_ticker_inside_nested_flattens_is_woken() {
             let mut inner = Some(inner);
             Flux::just(()).flat_map_unordered(2, move |()| inner.take().unwrap()).boxed()
         });
-        assert_eq!(timeline(nested.take(5)), [(500, 0), (1000, 1), (1500, 2), (2000, 3), (2500, 4)]);
+        assert_eq!(
+            timeline(nested.take(5)),
+            [(500, 0), (1000, 1), (1500, 2), (2000, 3), (2500, 4)]
+        );
     }
 }
 
 #[test]
 fn switch_map_carries_unmet_demand_to_the_new_inner() {
     let outer = Script::<u32>::new();
-    let inner = |first| Flux::iter(first..).take(if first == 0 { 2 } else { 100 }).chain(Flux::never());
+    let inner =
+        |first| Flux::iter(first..).take(if first == 0 { 2 } else { 100 }).chain(Flux::never());
     Verifier::new(outer.flux().switch_map(inner))
         .request(5)
         .then(|| outer.push(0))
@@ -79,7 +85,13 @@ fn debounce_flushes_the_last_value_and_holds_it_for_credit() {
     let burst = || at((1..=100).map(|x| (x, x))).debounce(ms(50));
     assert_eq!(timeline(burst()), [(100, 100)]);
     let early = at([(0, 0)].into_iter().chain((1..=100).map(|x| (60 + x, x)))).debounce(ms(50));
-    Verifier::new(early).request(1).expect_next(0).expect_silence(ms(1000)).request(1).expect_next(100).expect_complete();
+    Verifier::new(early)
+        .request(1)
+        .expect_next(0)
+        .expect_silence(ms(1000))
+        .request(1)
+        .expect_next(100)
+        .expect_complete();
 }
 
 #[test]
@@ -144,7 +156,10 @@ fn a_window_can_be_read_late_and_after_the_outer_is_gone() {
                 read.push(window.unwrap().collect::<Vec<_>>().await.unwrap());
             }
         });
-        assert_eq!(read, (0..expected).map(|x| (x * 10..x * 10 + 10).collect::<Vec<_>>()).collect::<Vec<_>>());
+        assert_eq!(
+            read,
+            (0..expected).map(|x| (x * 10..x * 10 + 10).collect::<Vec<_>>()).collect::<Vec<_>>()
+        );
         assert_eq!((source.emitted(), source.is_cancelled()), (read.len() * 10, take == 3));
     }
 }
@@ -157,14 +172,18 @@ fn map_by_key_keeps_order_and_its_slots_busy() {
 
     let (time, keys, most_keys) = (VirtualTime::new(), std::rc::Rc::new(()), Cell::new(0));
     let last = RefCell::new(HashMap::new());
-    let events = Flux::iter(0..10_000).map_by_key(8, |x| Key(x / 10, keys.clone()), |x| {
-        most_keys.set(most_keys.get().max(std::rc::Rc::strong_count(&keys)));
-        let last = &last;
-        async move {
-            sleep(ms(1)).await;
-            assert_eq!(last.borrow_mut().insert(x / 10, x), (x % 10 > 0).then(|| x - 1));
-        }
-    });
+    let events = Flux::iter(0..10_000).map_by_key(
+        8,
+        |x| Key(x / 10, keys.clone()),
+        |x| {
+            most_keys.set(most_keys.get().max(std::rc::Rc::strong_count(&keys)));
+            let last = &last;
+            async move {
+                sleep(ms(1)).await;
+                assert_eq!(last.borrow_mut().insert(x / 10, x), (x % 10 > 0).then(|| x - 1));
+            }
+        },
+    );
     assert_eq!(time.block_on(events.count()), Ok(10_000));
     let busy_slots = 10_000.0 / time.elapsed().as_millis() as f64;
     assert!(busy_slots >= 7.5, "{busy_slots}");
@@ -182,7 +201,9 @@ fn failing_inners_give_one_error_and_no_completion() {
         for chain in [
             outer().flat_map_unordered(3, inner).boxed(),
             outer().flat_map_ordered(3, inner).boxed(),
-            outer().try_map_unordered(3, |x| async move { inner(x).await.map(Option::unwrap) }).boxed(),
+            outer()
+                .try_map_unordered(3, |x| async move { inner(x).await.map(Option::unwrap) })
+                .boxed(),
             Flux::merge_all((0..3).map(inner)).boxed(),
         ] {
             let signals = run(StreamExt::collect::<Vec<_>>(chain));
@@ -211,30 +232,40 @@ fn a_timeout_does_not_count_while_nobody_asks() {
 fn calls_stay_busy_for_a_subscriber_that_requests_one_at_a_time() {
     let time = VirtualTime::new();
     let calls = Flux::iter(0..64).map_unordered(8, |_| sleep(ms(10)));
-    time.block_on(calls.subscribe(common::subscriber(1, |(), subscription: &dyn Subscription| subscription.request(1), Result::unwrap)));
+    time.block_on(calls.subscribe(common::subscriber(
+        1,
+        |(), subscription: &dyn Subscription| subscription.request(1),
+        Result::unwrap,
+    )));
     assert_eq!(time.elapsed(), ms(80));
 }
 
 #[test]
 fn calls_that_are_ready_at_once_do_not_starve_a_slow_one() {
     let time = VirtualTime::new();
-    let calls = Flux::iter(0_u64..).inspect(|_| time.advance(ms(1))).map_unordered(2, |x| async move {
-        sleep(ms(if x == 0 { 5 } else { 0 })).await;
-        x
-    });
+    let calls =
+        Flux::iter(0_u64..).inspect(|_| time.advance(ms(1))).map_unordered(2, |x| async move {
+            sleep(ms(if x == 0 { 5 } else { 0 })).await;
+            x
+        });
     assert_eq!(time.block_on(calls.take(20).find(|x| *x == 0)), Ok(Some(0)));
 }
 
 #[test]
 fn retry_backs_off_with_jitter_and_resets_on_success() {
     let failing = || Flux::just(()).fallible().chain(Flux::error("no"));
-    let gaps = |policy| values(Flux::retry(policy, failing).timestamp().take(40).pairwise().map(|(a, b)| b.0 - a.0));
+    let gaps = |policy| {
+        values(Flux::retry(policy, failing).timestamp().take(40).pairwise().map(|(a, b)| b.0 - a.0))
+    };
     let jittered = gaps(Retry::forever().backoff(ms(100), ms(800)));
     for (gap, most) in jittered.iter().zip([100, 200, 400].into_iter().chain([800; 40])) {
         assert!((ms(most / 2)..=ms(most)).contains(gap), "{gap:?} against {most}");
     }
     assert!(jittered[4..].iter().any(|gap| *gap != jittered[3]));
-    assert_eq!(gaps(Retry::times(1).backoff(ms(100), ms(800)).jitter(0.0).reset_on_success()), [ms(100); 39]);
+    assert_eq!(
+        gaps(Retry::times(1).backoff(ms(100), ms(800)).jitter(0.0).reset_on_success()),
+        [ms(100); 39]
+    );
     let picky = Retry::forever().when(|error: &&str| *error != "no");
     assert_eq!(outcome(Flux::retry(picky, failing)), (vec![()], Err("no")));
 }
@@ -252,16 +283,22 @@ fn async_cleanup_runs_after_a_cancel() {
 #[test]
 fn a_meter_counts_drops_across_a_task() {
     let (time, meter) = (VirtualTime::new(), Meter::new());
-    let sampled = at((0..100).map(|x| (x, x))).throttle_first(ms(10)).run_on(time.clone()).meter(&meter);
+    let sampled =
+        at((0..100).map(|x| (x, x))).throttle_first(ms(10)).run_on(time.clone()).meter(&meter);
     assert_eq!(time.block_on(sampled.count()).unwrap(), 10);
     assert_eq!((meter.read().items, meter.read().dropped), (10, 90));
 }
 
 #[test]
 fn a_failed_expectation_shows_the_signals_seen() {
-    let failure = std::panic::catch_unwind(|| Verifier::new(at([(5, 1), (9, 2)])).request(2).expect_items([1, 3]).cancel());
+    let failure = std::panic::catch_unwind(|| {
+        Verifier::new(at([(5, 1), (9, 2)])).request(2).expect_items([1, 3]).cancel()
+    });
     let message = failure.unwrap_err().downcast::<String>().unwrap();
-    assert!(message.starts_with("expected Next(3), but got Next(2)") && message.contains("5ms Next(1)"), "{message}");
+    assert!(
+        message.starts_with("expected Next(3), but got Next(2)") && message.contains("5ms Next(1)"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -279,7 +316,11 @@ fn an_error_keeps_its_source_chain_and_never_nests() {
             Some(&self.0)
         }
     }
-    let error = outcome(Flux::error::<u8, _>(Outer(std::fmt::Error)).timeout(ms(1)).timeout(ms(1))).1.unwrap_err();
-    assert!(error.source().unwrap().is::<std::fmt::Error>() && error.downcast_ref::<Outer>().is_some());
+    let error = outcome(Flux::error::<u8, _>(Outer(std::fmt::Error)).timeout(ms(1)).timeout(ms(1)))
+        .1
+        .unwrap_err();
+    assert!(
+        error.source().unwrap().is::<std::fmt::Error>() && error.downcast_ref::<Outer>().is_some()
+    );
     assert_eq!(error.to_string(), "outer");
 }

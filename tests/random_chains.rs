@@ -13,29 +13,40 @@ type Numbers = BoxFlux<'static, u64, Error>;
 type Model = (Vec<u64>, bool);
 
 /// Answers `Pending` at random, and at random narrows or closes the credit it passes on.
-struct Fickle(Numbers, Rng);
+///
+/// The count is how often it has done so since its last item: with no limit, virtual time would
+/// hardly ever move.
+struct Fickle(Numbers, Rng, u8);
 
 impl Source for Fickle {
     type Item = u64;
     type Error = Error;
 
-    fn poll_signal<'c>(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'c>) -> Poll<Signal<'c, u64, Error>> {
-        let Self(flux, rng) = self.get_mut();
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Poll<Signal<'c, u64, Error>> {
+        let Self(flux, rng, tricks) = self.get_mut();
         let (flux, demand) = (Pin::new(flux), credit.demand().min(rng.usize(1..8)));
-        let polled = match rng.u8(..6) {
+        let trick = rng.u8(if *tricks < 4 { 0..6 } else { 3..6 });
+        let polled = match trick {
             0 => Poll::Pending,
             1 => flux.poll_signal(cx, credit.closed()),
             2 => flux.poll_signal(cx, credit.with_demand(0)),
-            3 => return flux.poll_signal(cx, credit.with_demand(demand)),
-            _ => return flux.poll_signal(cx, credit),
+            3 => flux.poll_signal(cx, credit.with_demand(demand)),
+            _ => flux.poll_signal(cx, credit),
         };
-        cx.waker().wake_by_ref();
+        if trick < 3 {
+            cx.waker().wake_by_ref();
+        }
+        *tricks = if polled.is_ready() { 0 } else { *tricks + u8::from(trick < 3) };
         polled
     }
 }
 
 fn fickle(flux: Numbers, rng: &mut Rng) -> Numbers {
-    Flux::from_source(Fickle(flux, rng.fork())).boxed()
+    Flux::from_source(Fickle(flux, rng.fork(), 0)).boxed()
 }
 
 fn source(rng: &mut Rng, may_fail: bool) -> (Numbers, Model) {
@@ -68,7 +79,12 @@ fn sorted(flux: Flux<impl Source<Item = u64, Error = Error> + Send + 'static>) -
     flux.chunks(usize::MAX).flat_map_iter(sort).boxed()
 }
 
-fn extend(flux: Numbers, (mut items, fails): Model, rng: &mut Rng, time: &VirtualTime) -> (Numbers, Model) {
+fn extend(
+    flux: Numbers,
+    (mut items, fails): Model,
+    rng: &mut Rng,
+    time: &VirtualTime,
+) -> (Numbers, Model) {
     let (n, time) = (rng.usize(1..5), time.clone());
     let (k, iter) = (n as u64, items.clone().into_iter());
     let inner = |x| Flux::iter(repeated(x)).then(later).fallible();
@@ -80,17 +96,31 @@ fn extend(flux: Numbers, (mut items, fails): Model, rng: &mut Rng, time: &Virtua
     let (flux, items) = match rng.u8(..32) {
         0 => (flux.map(move |x| x + k).boxed(), iter.map(|x| x + k).collect()),
         1 => (flux.filter(move |x| x % 5 != k).boxed(), iter.filter(|x| x % 5 != k).collect()),
-        2 => return (flux.take(n * 3).boxed(), (iter.take(n * 3).collect(), fails && items.len() < n * 3)),
+        2 => {
+            return (
+                flux.take(n * 3).boxed(),
+                (iter.take(n * 3).collect(), fails && items.len() < n * 3),
+            );
+        }
         3 => (flux.skip(n).boxed(), iter.skip(n).collect()),
         4 => (flux.skip_while(move |x| *x > k).boxed(), iter.skip_while(|x| *x > k).collect()),
-        5 => (flux.take_last(n).boxed(), if fails { vec![] } else { items.split_off(items.len().saturating_sub(n)) }),
+        5 => (
+            flux.take_last(n).boxed(),
+            if fails { vec![] } else { items.split_off(items.len().saturating_sub(n)) },
+        ),
         6 => (flux.skip_last(n).boxed(), iter.take(items.len().saturating_sub(n)).collect()),
         7 => {
             let mut seen = HashSet::new();
             (flux.distinct().boxed(), iter.filter(|x| seen.insert(*x)).collect())
         }
-        8 => (flux.chunks(n).map(|chunk| digest(&chunk)).boxed(), items.chunks(n).map(digest).collect()),
-        9 => (flux.sliding(n, 2).map(|run| digest(&run)).boxed(), items.windows(n).step_by(2).map(digest).collect()),
+        8 => (
+            flux.chunks(n).map(|chunk| digest(&chunk)).boxed(),
+            items.chunks(n).map(digest).collect(),
+        ),
+        9 => (
+            flux.sliding(n, 2).map(|run| digest(&run)).boxed(),
+            items.windows(n).step_by(2).map(digest).collect(),
+        ),
         10 => (flux.chunks_timeout(n, ms(k)).flat_map_iter(|chunk| chunk).boxed(), items),
         11 => (flux.ready_chunks(n).flat_map_iter(|chunk| chunk).boxed(), items),
         12 => (flux.window_timeout(n, ms(k)).flat_map_ordered(n, |window| window).boxed(), items),
@@ -99,14 +129,32 @@ fn extend(flux: Numbers, (mut items, fails): Model, rng: &mut Rng, time: &Virtua
         15 => (sorted(flux.map_unordered(n, later)), in_order(items)),
         16 => (sorted(flux.map_by_key(n, |x| x % 3, later)), in_order(items)),
         17 => (flux.flat_map(inner).boxed(), iter.flat_map(repeated).collect()),
-        18 => (flux.with_window(1).flat_map_ordered(n, inner).boxed(), iter.flat_map(repeated).collect()),
-        19 if !fails => (sorted(flux.flat_map_unordered(n, inner)), in_order(iter.flat_map(repeated).collect())),
+        18 => (
+            flux.with_window(1).flat_map_ordered(n, inner).boxed(),
+            iter.flat_map(repeated).collect(),
+        ),
+        19 if !fails => {
+            (sorted(flux.flat_map_unordered(n, inner)), in_order(iter.flat_map(repeated).collect()))
+        }
         20 if !fails => (sorted(flux.merge(other)), in_order([items, others].concat())),
-        21 if !fails => (sorted(Flux::merge_all([flux, other])), in_order([items, others].concat())),
-        22 if !fails => (flux.zip(other).map(|(a, b)| a + b).boxed(), iter.zip(others).map(|(a, b)| a + b).collect()),
+        21 if !fails => {
+            (sorted(Flux::merge_all([flux, other])), in_order([items, others].concat()))
+        }
+        22 if !fails => (
+            flux.zip(other).map(|(a, b)| a + b).boxed(),
+            iter.zip(others).map(|(a, b)| a + b).collect(),
+        ),
         23 => (flux.chain(other).boxed(), if fails { items } else { [items, others].concat() }),
-        24 => return (flux.on_error_resume(|_| other).boxed(), (if fails { [items, others].concat() } else { items }, false)),
-        25 => (sorted(flux.with_window(n).group_by(3, |x| x % 3, |_, group| group.then(later))), in_order(items)),
+        24 => {
+            return (
+                flux.on_error_resume(|_| other).boxed(),
+                (if fails { [items, others].concat() } else { items }, false),
+            );
+        }
+        25 => (
+            sorted(flux.with_window(n).group_by(3, |x| x % 3, |_, group| group.then(later))),
+            in_order(items),
+        ),
         26 => (flux.with_window(n).run_on(time).boxed(), items),
         27 => (Flux::from_publisher_with_window(n, flux.into_publisher(time)).boxed(), items),
         28 => (flux.share(Share::default().buffer(n)).flux().boxed(), items),
@@ -133,7 +181,9 @@ fn random_chains_agree_with_the_model() {
             items.push(x);
             sleep(ms(rng.u64(..8).saturating_sub(4)))
         });
-        let end = time.block_on(timeout(ms(100_000_000), consumer)).unwrap_or_else(|_| panic!("seed {seed} hung"));
+        let end = time
+            .block_on(timeout(ms(100_000_000), consumer))
+            .unwrap_or_else(|_| panic!("seed {seed} hung"));
         assert_eq!((items, end.is_err()), model, "seed {seed}");
         time.shut_down();
     }

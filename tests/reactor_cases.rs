@@ -15,7 +15,8 @@ fn play(time: &VirtualTime, timeline: &Value, start: Instant) -> Numbers {
     let mut events: Vec<_> = items.map(|item| (&item[0], item[1].as_i64().map(Ok))).collect();
     let end = &timeline["end"];
     events.push((&end[0], (end[1] == "error").then(|| Err(Error::new("failed")))));
-    let events: Vec<_> = events.into_iter().map(|(at, event)| (at.as_u64().unwrap(), event)).collect();
+    let events: Vec<_> =
+        events.into_iter().map(|(at, event)| (at.as_u64().unwrap(), event)).collect();
     let time = time.clone();
     let stream = futures::stream::iter(events).filter_map(move |(at, event)| {
         let wait = sleep((start + ms(at)).saturating_duration_since(time.now()));
@@ -39,7 +40,8 @@ fn apply(time: &VirtualTime, start: Instant, case: &Value, flux: Numbers, op: &V
     let other = || play(time, &op["other"], start);
     let pair = |(a, b)| digest([a, b]);
     let (clock, inners) = (time.clone(), op["inners"].clone());
-    let inner = move |x: i64| play(&clock, &inners[x as usize % 3], clock.now()).map(move |y| x + y);
+    let inner =
+        move |x: i64| play(&clock, &inners[x as usize % 3], clock.now()).map(move |y| x + y);
     match op["op"].as_str().unwrap() {
         "map" => flux.map(move |x| x + n).boxed(),
         "filter" => flux.filter(move |x| x % n != 0).boxed(),
@@ -74,7 +76,9 @@ fn apply(time: &VirtualTime, start: Instant, case: &Value, flux: Numbers, op: &V
         "switch_map" => flux.switch_map(inner).boxed(),
         "flat_map_unordered" => flux.flat_map_unordered(count, inner).boxed(),
         "flat_map_ordered" => flux.flat_map_ordered(count, inner).boxed(),
-        "group_by" => flux.group_by(count, move |x| x % n, |_, group| group.scan(0, running_sum)).boxed(),
+        "group_by" => {
+            flux.group_by(count, move |x| x % n, |_, group| group.scan(0, running_sum)).boxed()
+        }
         "chunks" => flux.chunks(count).map(digest).boxed(),
         "chunks_timeout" => flux.chunks_timeout(count, wait).map(digest).boxed(),
         "debounce" => flux.debounce(wait).boxed(),
@@ -91,7 +95,8 @@ fn replay(case: &Value) -> Value {
     let time = VirtualTime::new();
     let start = time.now();
     let ops = case["ops"].as_array().unwrap().iter();
-    let flux = ops.fold(play(&time, &case["source"], start), |flux, op| apply(&time, start, case, flux, op));
+    let flux = ops
+        .fold(play(&time, &case["source"], start), |flux, op| apply(&time, start, case, flux, op));
     let now = || time.elapsed().as_millis() as u64;
     let mut items = Vec::new();
     let end = match time.block_on(flux.fold((), |(), x| items.push(json!([now(), x])))) {
@@ -108,7 +113,9 @@ fn all_cases_agree_in_values_and_times() {
     let cases: Vec<Value> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(cases.len(), 720);
     let replayed = cases.iter().map(|case| (case, replay(case)));
-    let wrong: Vec<_> =
-        replayed.filter(|(case, got)| *got != case["expect"]).map(|(case, got)| format!("{case}\n  got {got}")).collect();
+    let wrong: Vec<_> = replayed
+        .filter(|(case, got)| *got != case["expect"])
+        .map(|(case, got)| format!("{case}\n  got {got}"))
+        .collect();
     assert!(wrong.is_empty(), "{} cases differ:\n{}", wrong.len(), wrong.join("\n"));
 }

@@ -227,6 +227,11 @@ impl Ask {
         Self::new(demand, false)
     }
 
+    #[inline]
+    pub fn is_open(self) -> bool {
+        self.open
+    }
+
     /// What `credit` itself would show.
     #[inline]
     pub fn like(credit: Credit<'_>) -> Self {

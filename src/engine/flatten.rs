@@ -19,7 +19,14 @@ pin_project! {
 impl<S, E, F, I> Flatten<S, E, F, I> {
     #[inline]
     pub fn new(source: Option<S>, open: F) -> Self {
-        Self { outer: Input::new(source), open, inner: None, inner_was_empty: false, barren: 0, intakes: false }
+        Self {
+            outer: Input::new(source),
+            open,
+            inner: None,
+            inner_was_empty: false,
+            barren: 0,
+            intakes: false,
+        }
     }
 
     pub fn of_intakes(source: Option<S>, open: F) -> Self {
@@ -45,7 +52,8 @@ where
         let mut this = self.project();
         loop {
             if let Some(inner) = this.inner.as_mut().as_pin_mut() {
-                match inner.poll_signal(cx, credit.draining(credit.is_draining() && *this.intakes)) {
+                match inner.poll_signal(cx, credit.draining(credit.is_draining() && *this.intakes))
+                {
                     Poll::Ready(Signal::Complete) => this.inner.set(None),
                     Poll::Ready(signal) => {
                         *this.inner_was_empty = false;

@@ -22,6 +22,8 @@ struct Cutter<S, T> {
     /// A window that the outer source has yet to emit.
     unsent: Option<Reader<T>>,
     outer_is_gone: bool,
+    /// One side waits for an item, so a closed poll by the other must not take its place.
+    waiting: Option<Ask>,
     alarm: Alarm,
 }
 
@@ -50,7 +52,10 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
             self.close(Ok(()));
             return Poll::Ready(());
         }
-        let Some(item) = ready!(self.input.as_mut().pull(cx, credit, ask)) else {
+        let ask = self.waiting.filter(|_| !ask.is_open()).unwrap_or(ask);
+        let pulled = self.input.as_mut().pull(cx, credit, ask);
+        self.waiting = (pulled.is_pending() && ask.is_open()).then_some(ask);
+        let Some(item) = ready!(pulled) else {
             let end = self.input.as_mut().finish();
             self.close(end.clone());
             end.unwrap_or_else(|error| self.input.as_mut().fail(error));
@@ -86,6 +91,7 @@ impl<S, T> Windows<S, T> {
             count: 0,
             unsent: None,
             outer_is_gone: false,
+            waiting: None,
             alarm: Alarm::default(),
         }))
     }
@@ -109,7 +115,8 @@ impl<T, S: Source<Item = T, Error = Error>> Source for Windows<S, T> {
                     return Poll::Ready(Signal::Next(window, token));
                 }
                 if !cutter.input.is_live() {
-                    return cutter.input.as_mut().poll_end();
+                    let all_sent = cutter.unsent.is_none();
+                    return if all_sent { cutter.input.as_mut().poll_end() } else { Poll::Pending };
                 }
                 let wanted =
                     credit.demand().saturating_mul(cutter.size).saturating_add(cutter.left());

@@ -118,7 +118,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     pub fn via_stream<St: Stream>(
         self,
-        processor: impl FnOnce(Items<S, E>) -> St,
+        processor: impl FnOnce(Items<S, T, E>) -> St,
     ) -> Flux<impl Source<Item = St::Item, Error = E>> {
         self.wrap(|source| Detour::new(source, |items| processor(items).map(Ok)))
     }

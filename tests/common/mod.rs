@@ -25,7 +25,9 @@ impl Pool {
     fn new() -> Self {
         use futures::StreamExt;
         let (tasks, inbox) = futures::channel::mpsc::unbounded::<Task>();
-        std::thread::spawn(|| futures::executor::block_on(inbox.for_each_concurrent(None, |task| task)));
+        std::thread::spawn(|| {
+            futures::executor::block_on(inbox.for_each_concurrent(None, |task| task))
+        });
         Self(tasks)
     }
 }
@@ -40,7 +42,11 @@ pub fn backends() -> Vec<Backend> {
     #[allow(unused_mut)]
     let mut all = vec![
         Backend { name: "threads", executor: Arc::new(rt::Threads), block_on: |f| rt::block_on(f) },
-        Backend { name: "futures", executor: Arc::new(Pool::new()), block_on: |f| futures::executor::block_on(f) },
+        Backend {
+            name: "futures",
+            executor: Arc::new(Pool::new()),
+            block_on: |f| futures::executor::block_on(f),
+        },
     ];
     #[cfg(feature = "tokio")]
     {
@@ -55,13 +61,29 @@ pub fn backends() -> Vec<Backend> {
         });
         static SEVERAL: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
         let on = |runtime: &Runtime| Arc::new(rt::Tokio::from(runtime.handle().clone()));
-        all.push(Backend { name: "tokio, one thread", executor: on(&SINGLE), block_on: |f| single().block_on(f) });
-        all.push(Backend { name: "tokio", executor: on(&SEVERAL), block_on: |f| SEVERAL.block_on(f) });
+        all.push(Backend {
+            name: "tokio, one thread",
+            executor: on(&SINGLE),
+            block_on: |f| single().block_on(f),
+        });
+        all.push(Backend {
+            name: "tokio",
+            executor: on(&SEVERAL),
+            block_on: |f| SEVERAL.block_on(f),
+        });
     }
     #[cfg(feature = "smol")]
-    all.push(Backend { name: "smol", executor: Arc::new(rt::Smol), block_on: |f| smol::block_on(f) });
+    all.push(Backend {
+        name: "smol",
+        executor: Arc::new(rt::Smol),
+        block_on: |f| smol::block_on(f),
+    });
     #[cfg(feature = "async-std")]
-    all.push(Backend { name: "async-std", executor: Arc::new(rt::AsyncStd), block_on: |f| async_std::task::block_on(f) });
+    all.push(Backend {
+        name: "async-std",
+        executor: Arc::new(rt::AsyncStd),
+        block_on: |f| async_std::task::block_on(f),
+    });
     all
 }
 
@@ -85,9 +107,13 @@ pub fn on_each<F: Future<Output = ()>>(test: impl Fn(Spawner) -> F + Copy + Send
 /// Runs `test` under each backend, with the executor of each.
 pub fn on_each_pair<F: Future<Output = ()>>(test: impl Fn(Spawner) -> F + Copy + Send + 'static) {
     let all = backends();
-    for (producer, consumer) in all.iter().flat_map(|producer| all.iter().map(move |consumer| (producer, consumer))) {
+    for (producer, consumer) in
+        all.iter().flat_map(|producer| all.iter().map(move |consumer| (producer, consumer)))
+    {
         let (executor, block_on) = (producer.executor.clone(), consumer.block_on);
-        within_deadline(format!("{} to {}", producer.name, consumer.name), move || block_on(Box::pin(test(executor))));
+        within_deadline(format!("{} to {}", producer.name, consumer.name), move || {
+            block_on(Box::pin(test(executor)))
+        });
     }
 }
 
@@ -118,7 +144,9 @@ where
     Box::new(Callbacks { first_request, on_next, on_end: Some(on_end), subscription: None })
 }
 
-impl<T, N: FnMut(T, &dyn Subscription), E: FnOnce(Result<(), Error>)> Subscriber<T> for Callbacks<N, E> {
+impl<T, N: FnMut(T, &dyn Subscription), E: FnOnce(Result<(), Error>)> Subscriber<T>
+    for Callbacks<N, E>
+{
     fn on_subscribe(&mut self, subscription: Arc<dyn Subscription>) {
         self.subscription.insert(subscription).request(self.first_request);
     }

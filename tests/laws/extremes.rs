@@ -52,7 +52,10 @@ fn law_11_sizes() {
     };
     for (line, (argument, build)) in table.into_iter().enumerate() {
         let refusal = catch_unwind(|| drop(build(0))).expect_err("0 was accepted");
-        assert!(refusal.downcast_ref::<String>().unwrap().contains(&format!("`{argument}`")), "line {line}");
+        assert!(
+            refusal.downcast_ref::<String>().unwrap().contains(&format!("`{argument}`")),
+            "line {line}"
+        );
         assert!(!values(build(usize::MAX)).is_empty(), "line {line}");
     }
 }
@@ -61,8 +64,14 @@ fn law_11_sizes() {
 fn law_11_zero_is_an_ordinary_count() {
     assert_eq!(values(numbers().take(0)), [0; 0]);
     assert_eq!(values(numbers().take_last(0)), [0; 0]);
-    assert_eq!(values(numbers().skip(0).skip_last(0).share(Share::default().replay(0)).flux()), [1, 2, 3]);
-    assert_eq!(values(numbers().skip(usize::MAX).chain(numbers().take_last(usize::MAX))), [1, 2, 3]);
+    assert_eq!(
+        values(numbers().skip(0).skip_last(0).share(Share::default().replay(0)).flux()),
+        [1, 2, 3]
+    );
+    assert_eq!(
+        values(numbers().skip(usize::MAX).chain(numbers().take_last(usize::MAX))),
+        [1, 2, 3]
+    );
 }
 
 #[test]
@@ -75,7 +84,10 @@ fn law_11_the_longest_duration_never_passes() {
     assert_eq!(values(events().throttle_latest(never)), [1, 2]);
     assert_eq!(values(events().chunks_timeout(9, never)), [[1, 2]]);
     assert_eq!(values(events().delay(ms(1)).stop_on(ready(()), never)), [0; 0]);
-    let stalled = Flux::interval(never).map(drop).merge(Flux::just(()).delay(never)).merge(Mono::timer(never));
+    let stalled = Flux::interval(never)
+        .map(drop)
+        .merge(Flux::just(()).delay(never))
+        .merge(Mono::timer(never));
     assert!(timeline(stalled.take_until(sleep(ms(u64::from(u32::MAX))))).is_empty());
     let retried = Flux::retry(Retry::forever().backoff(never, never), numbers);
     assert_eq!(run(retried.count()).unwrap(), 3);

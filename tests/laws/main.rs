@@ -41,7 +41,11 @@ impl Source for Requested {
     type Item = String;
     type Error = Error;
 
-    fn poll_signal<'c>(mut self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'c>) -> Poll<Signal<'c, String, Error>> {
+    fn poll_signal<'c>(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Poll<Signal<'c, String, Error>> {
         let credit = credit.with_demand(self.1);
         let polled = Pin::new(&mut self.0).poll_signal(cx, credit);
         self.1 -= usize::from(matches!(polled, Poll::Ready(Signal::Next(..))));
@@ -50,7 +54,12 @@ impl Source for Requested {
 }
 
 /// The items, and the end if it came within `millis`.
-fn request_for(time: &VirtualTime, flux: Out, requested: usize, millis: u64) -> (Vec<String>, Option<Result<(), Error>>) {
+fn request_for(
+    time: &VirtualTime,
+    flux: Out,
+    requested: usize,
+    millis: u64,
+) -> (Vec<String>, Option<Result<(), Error>>) {
     let mut items = Vec::new();
     let all = Flux::from_source(Requested(flux, requested)).fold((), |(), item| items.push(item));
     let end = time.block_on(creditflow::timeout(ms(millis), all)).ok();
@@ -223,7 +232,8 @@ fn law_8_it_yields() {
         let probes = [(); 3].map(|()| Probe::new(0..5000, End::Complete));
         let by_terminal = most_per_poll(time, &probes[0], build(op, &probes[0], time).count());
         let mut flux = build(op, &probes[1], time);
-        let by_hand = most_per_poll(time, &probes[1], async { while flux.next().await.is_some() {} });
+        let by_hand =
+            most_per_poll(time, &probes[1], async { while flux.next().await.is_some() {} });
         let sparse = (op.build)(probes[2].flux().filter(|x| x % 100 == 0).boxed(), time.clone());
         let nested = most_per_poll(time, &probes[2], sparse.filter(|_| false).count());
         let most = by_terminal.max(by_hand).max(nested);
@@ -271,7 +281,8 @@ fn law_10_the_newest_waker_is_woken() {
             let flag = Arc::new(Flag(AtomicBool::new(true)));
             let waker = Waker::from(flag.clone());
             while flag.0.swap(false, Ordering::Relaxed) {
-                let all = rt::with_clock(time.clone(), async { while flux.next().await.is_some() {} });
+                let all =
+                    rt::with_clock(time.clone(), async { while flux.next().await.is_some() {} });
                 assert!(pin!(all).poll(&mut Context::from_waker(&waker)).is_pending());
                 time.run_for(ms(0));
             }
@@ -294,10 +305,11 @@ fn a_graceful_stop_loses_nothing_that_was_read() {
         }
         let probe = Probe::new(0..2000, End::Never);
         let mut items = Vec::new();
-        let stopping = build(op, &probe, time).stop_on(sleep(ms(25)), ms(1_000_000)).for_each(|item| {
-            items.push(item);
-            sleep(ms(2))
-        });
+        let stopping =
+            build(op, &probe, time).stop_on(sleep(ms(25)), ms(1_000_000)).for_each(|item| {
+                items.push(item);
+                sleep(ms(2))
+            });
         time.block_on(stopping).unwrap();
         let read = probe.seen().emitted as u32;
         assert_eq!(sorted(items), sorted(to_the_end(op, &Probe::new(0..read, End::Complete)).0));
@@ -310,7 +322,8 @@ fn every_operator_is_in_the_table() {
     let elsewhere = ["terminals.rs", "by_ref", "from_blocking_iter", "error", "subscribe"];
     let table = [include_str!("table.rs"), include_str!("main.rs")].concat();
     let src = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let files = ["flux", "mono", "push", "hot"].iter().flat_map(|dir| src.join(dir).read_dir().unwrap());
+    let files =
+        ["flux", "mono", "push", "hot"].iter().flat_map(|dir| src.join(dir).read_dir().unwrap());
     let mut checked = 0;
     for path in files.map(|entry| entry.unwrap().path()) {
         let (text, mut in_flux) = (std::fs::read_to_string(&path).unwrap(), false);
@@ -322,8 +335,13 @@ fn every_operator_is_in_the_table() {
             }
             let Some(rest) = line.strip_prefix("    pub fn ").filter(|_| in_flux) else { continue };
             let name = rest.split(['<', '(']).next().unwrap();
-            let listed = [".", "::"].iter().any(|dot| ["(", "::<"].iter().any(|call| table.contains(&format!("{dot}{name}{call}"))));
-            assert!(listed || elsewhere.iter().any(|other| *other == name || path.ends_with(other)), "`{name}` is missing");
+            let listed = [".", "::"].iter().any(|dot| {
+                ["(", "::<"].iter().any(|call| table.contains(&format!("{dot}{name}{call}")))
+            });
+            assert!(
+                listed || elsewhere.iter().any(|other| *other == name || path.ends_with(other)),
+                "`{name}` is missing"
+            );
             checked += 1;
         }
     }

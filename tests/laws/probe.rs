@@ -35,7 +35,17 @@ pub struct Probe(Arc<Mutex<Seen>>);
 impl Probe {
     pub fn new(items: Range<u32>, end: End) -> Self {
         let (heartbeats, stutters, dropped, waker) = (None, false, false, None);
-        let seen = Seen { items, end, emitted: 0, polls: 0, max_demand: 0, heartbeats, stutters, dropped, waker };
+        let seen = Seen {
+            items,
+            end,
+            emitted: 0,
+            polls: 0,
+            max_demand: 0,
+            heartbeats,
+            stutters,
+            dropped,
+            waker,
+        };
         Self(Arc::new(Mutex::new(seen)))
     }
 
@@ -44,7 +54,13 @@ impl Probe {
     }
 
     pub fn flux(&self) -> BoxFlux<'static, u32, Error> {
-        Flux::from_source(Playing { probe: self.clone(), beat: sleep(ms(1)), ended: false, paused: false }).boxed()
+        Flux::from_source(Playing {
+            probe: self.clone(),
+            beat: sleep(ms(1)),
+            ended: false,
+            paused: false,
+        })
+        .boxed()
     }
 }
 
@@ -59,7 +75,11 @@ impl Source for Playing {
     type Item = u32;
     type Error = Error;
 
-    fn poll_signal<'c>(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'c>) -> Poll<Signal<'c, u32, Error>> {
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Poll<Signal<'c, u32, Error>> {
         let this = self.get_mut();
         assert!(!this.ended, "polled after its end");
         assert!(!credit.is_open() || credit.demand() > 0, "open credit with no demand");

@@ -65,7 +65,8 @@ fn law_12_channels_and_publishers() {
     for overflow in [Overflow::Wait, Overflow::DropOldest, Overflow::DropNewest, Overflow::Fail] {
         without_deadlock(move |hook| {
             let publisher = SubmissionPublisher::new();
-            let (mut first, second) = (publisher.flux_with(1, overflow), publisher.flux_with(1, overflow));
+            let (mut first, second) =
+                (publisher.flux_with(1, overflow), publisher.flux_with(1, overflow));
             let inside = publisher.clone();
             hook.call.get_or_init(|| Box::new(move || _ = inside.lag()));
             for _ in 0..2 {
@@ -87,7 +88,8 @@ fn law_12_channels_and_publishers() {
 fn law_12_hubs() {
     without_deadlock(|hook| {
         let item = Nosy(hook.clone());
-        let hub = Flux::iter(0..9).map(move |_| item.clone()).share(Share::default().buffer(2).replay(1));
+        let hub =
+            Flux::iter(0..9).map(move |_| item.clone()).share(Share::default().buffer(2).replay(1));
         let (first, second, inside) = (hub.flux(), hub.flux(), hub.clone());
         hook.call.get_or_init(|| Box::new(move || _ = inside.reader_count()));
         assert_eq!(values(first.merge(second)).len(), 18);
