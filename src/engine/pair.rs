@@ -53,7 +53,12 @@ impl<A: Clone, B: Clone> Join<A, B> for Latest<A, B> {
     }
 
     fn can_go_on(&self, left: bool, right: bool) -> bool {
-        (left || right) && (left || self.0.is_some()) && (right || self.1.is_some())
+        match (left, right) {
+            (true, true) => true,
+            (true, false) => self.1.is_some(),
+            (false, true) => self.0.is_some(),
+            (false, false) => false,
+        }
     }
 }
 
