@@ -17,6 +17,8 @@ mod async_io;
 #[cfg(feature = "async-std")]
 mod async_std;
 mod clock;
+#[cfg(feature = "tokio")]
+mod event_loops;
 #[cfg(feature = "smol")]
 mod smol;
 mod spawn;
@@ -34,6 +36,8 @@ pub(crate) use alarm::{Alarm, Deadline};
 pub use alarm::{Sleep, sleep, timeout};
 pub(crate) use clock::Override;
 pub use clock::{Clock, SystemClock, Timer, with_clock};
+#[cfg(feature = "tokio")]
+pub use event_loops::EventLoops;
 pub(crate) use spawn::detach;
 pub use spawn::{Spawned, spawn, spawn_blocking};
 pub use threads::{Threads, block_on};
