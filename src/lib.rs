@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod connect;
 mod core;
 mod engine;
 mod flux;
@@ -15,6 +16,10 @@ pub mod testkit;
 pub use crate::core::{
     BoxError, Credit, Error, ErrorKind, Signal, Source, Token, UNBOUNDED, WINDOW,
 };
+#[cfg(feature = "http")]
+pub use connect::http;
+#[cfg(feature = "io")]
+pub use connect::io;
 pub use engine::cleanup::Ending;
 pub use engine::detour::Items;
 pub use engine::fanout::{Overflow, Reader, Refusal};
