@@ -1,0 +1,98 @@
+//! Pipelined lines on one connection: the `event_loop_server` example against two tokio loops.
+//!
+//! `cargo bench --features io,tokio --bench lines`
+//!
+//! Each server is a process of its own, and every reply is checked.
+
+#[path = "../tests/support/example.rs"]
+mod example;
+
+use example::Server;
+use futures::{SinkExt, StreamExt, TryStreamExt};
+use std::io::{Read, Write};
+use std::process::Command;
+use std::time::Instant;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::codec::{Framed, LinesCodec, LinesCodecError};
+
+const LINES: usize = 200_000;
+const ROUNDS: usize = 7;
+const GOAL: f64 = 2.0;
+
+fn main() {
+    match std::env::args().nth(1).as_deref() {
+        Some("--serve-send") => return peer(send_each),
+        Some("--serve-send-nagle") => return peer(send_each_nagle),
+        Some("--serve-forward") => return peer(forward),
+        _ => {}
+    }
+    let peer = |role| Server::start(Command::new(std::env::current_exe().unwrap()).arg(role));
+    let servers = [
+        ("event_loop_server", Server::example("event_loop_server", &[])),
+        ("Framed, send each, TCP_NODELAY", peer("--serve-send")),
+        ("Framed, send each, Nagle", peer("--serve-send-nagle")),
+        ("Framed, forward (gathers too)", peer("--serve-forward")),
+    ];
+    let request: String = (0..LINES).map(|n| format!("this is line number {n}\n")).collect();
+    let mut rates = servers.each_ref().map(|_| Vec::new());
+    for _ in 0..ROUNDS {
+        for ((_, server), rates) in servers.iter().zip(&mut rates) {
+            rates.push(lines_per_second(server, &request));
+        }
+    }
+    let medians = rates.map(|mut rates| {
+        rates.sort_by(f64::total_cmp);
+        rates[ROUNDS / 2]
+    });
+    for ((name, _), rate) in servers.iter().zip(medians) {
+        println!("{name:32}{rate:10.0} lines/s   ours is {:.2}x", medians[0] / rate);
+    }
+    let gain = medians[0] / medians[1].max(medians[2]);
+    assert!(gain >= GOAL, "only {gain:.2}x a loop that sends each reply; the goal is {GOAL}x");
+}
+
+fn lines_per_second(server: &Server, request: &str) -> f64 {
+    let socket = server.connect();
+    let mut reply = vec![0; request.len()];
+    let start = Instant::now();
+    std::thread::scope(|scope| {
+        scope.spawn(|| (&socket).write_all(request.as_bytes()).unwrap());
+        (&socket).read_exact(&mut reply).unwrap();
+    });
+    let elapsed = start.elapsed();
+    assert!(reply == request.to_uppercase().as_bytes(), "a reply was wrong");
+    LINES as f64 / elapsed.as_secs_f64()
+}
+
+fn peer<Fut>(serve: fn(TcpStream) -> Fut)
+where
+    Fut: Future<Output = Result<(), LinesCodecError>> + Send + 'static,
+{
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        println!("listening on {}", listener.local_addr().unwrap());
+        loop {
+            tokio::spawn(serve(listener.accept().await.unwrap().0));
+        }
+    })
+}
+
+async fn send_each(socket: TcpStream) -> Result<(), LinesCodecError> {
+    socket.set_nodelay(true)?;
+    send_each_nagle(socket).await
+}
+
+/// Left to itself the kernel merges small writes, which helps this loop.
+async fn send_each_nagle(socket: TcpStream) -> Result<(), LinesCodecError> {
+    let mut framed = Framed::new(socket, LinesCodec::new());
+    while let Some(line) = framed.next().await {
+        framed.send(line?.to_uppercase()).await?;
+    }
+    Ok(())
+}
+
+async fn forward(socket: TcpStream) -> Result<(), LinesCodecError> {
+    socket.set_nodelay(true)?;
+    let (replies, lines) = Framed::new(socket, LinesCodec::new()).split();
+    lines.map_ok(|line| line.to_uppercase()).forward(replies).await
+}
