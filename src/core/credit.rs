@@ -160,6 +160,18 @@ impl<'c> Credit<'c> {
         self.budget.dropped.set(self.budget.dropped.get() + items);
     }
 
+    /// How many turns a loop may take. It is at least one, so that every poll gets somewhere.
+    #[inline]
+    pub(crate) fn allowance(self) -> usize {
+        self.budget.left.get().max(1) as usize
+    }
+
+    /// Counts turns against the budget without yielding.
+    #[inline]
+    pub(crate) fn charge(self, turns: usize) {
+        self.budget.left.set(self.budget.left.get() - turns as isize);
+    }
+
     pub(crate) fn dropped(self) -> u64 {
         self.budget.dropped.get()
     }
@@ -181,7 +193,7 @@ impl<'c> Credit<'c> {
         cx.waker().wake_by_ref();
     }
 
-    /// The one place where credit opens. The token never leaves it.
+    /// Where an engine's credit opens. The token never leaves it.
     #[inline]
     pub(crate) fn ask<S: Source + ?Sized>(
         self,
@@ -275,6 +287,12 @@ impl Budget {
         let polled = poll(cx, budget.credit());
         *left = if polled.is_ready() { budget.left.get() - 1 } else { Self::FULL };
         polled
+    }
+
+    /// The credit for a run of items.
+    #[inline]
+    pub fn unbounded(&self) -> Credit<'_> {
+        Credit { demand: UNBOUNDED, open: true, ..self.credit() }
     }
 
     /// Closed credit with no demand, through which a driver pulls.

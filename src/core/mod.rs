@@ -2,6 +2,7 @@
 
 mod credit;
 mod error;
+pub(crate) mod run;
 mod source;
 pub(crate) mod sync;
 

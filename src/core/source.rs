@@ -1,3 +1,4 @@
+use super::run::{Run, one_by_one};
 use super::{Credit, Token};
 use futures_util::future::Either;
 use std::convert::Infallible;
@@ -110,6 +111,21 @@ pub trait Source {
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Poll<Signal<'c, Self::Item, Self::Error>>;
+
+    /// Gives items to `each`, under open and unbounded credit, until that answers `false`.
+    #[doc(hidden)]
+    #[inline]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(Self::Item) -> bool,
+    ) -> Run<Self::Error>
+    where
+        Self: Sized,
+    {
+        one_by_one(self, cx, credit, each)
+    }
 
     /// How many items this source and its inputs have accepted and not yet emitted. A
     /// [graceful stop](crate::Flux::stop_on) that runs out of time reports this number.

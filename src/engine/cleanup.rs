@@ -33,6 +33,7 @@ impl<F: FnOnce(Ending)> Finally<F> {
 impl<T, E, F: FnOnce(Ending)> Step<T, E> for Finally<F> {
     type Item = T;
     type Error = E;
+    const IS_PLAIN: bool = true;
 
     #[inline]
     fn item(&mut self, item: T) -> Verdict<T, E> {

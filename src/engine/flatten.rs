@@ -78,6 +78,37 @@ where
         }
     }
 
+    #[inline]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(I::Item) -> bool,
+    ) -> Run<E> {
+        let mut this = self.project();
+        let inner_credit = credit.draining(credit.is_draining() && *this.intakes);
+        loop {
+            if let Some(inner) = this.inner.as_mut().as_pin_mut() {
+                match inner.poll_run(cx, inner_credit, each) {
+                    Run::Ended(Ok(())) => this.inner.set(None),
+                    Run::Waiting => {
+                        this.outer.tend(cx, credit, UNBOUNDED);
+                        return Run::Waiting;
+                    }
+                    run => return run,
+                }
+                if credit.spend(cx).is_pending() {
+                    return Run::Waiting;
+                }
+            }
+            match this.outer.as_mut().pull(cx, credit, Ask::open(UNBOUNDED)) {
+                Poll::Ready(Some(item)) => this.inner.set(Some((this.open)(item))),
+                Poll::Ready(None) => return Run::Ended(this.outer.finish()),
+                Poll::Pending => return Run::Waiting,
+            }
+        }
+    }
+
     fn backlog(&self) -> usize {
         self.outer.backlog() + self.inner.as_ref().map_or(0, I::backlog)
     }

@@ -25,28 +25,26 @@ impl<S: Source, A, F: FnMut(A, S::Item) -> A> Future for Fold<S, A, F> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        let mut total = this.total.take().expect("a terminal was polled after it finished");
-        let Some(mut source) = this.source.as_mut().as_pin_mut() else {
-            return Poll::Ready(Ok(total));
+        // A local, so that it can stay in a register.
+        let mut total = this.total.take();
+        assert!(total.is_some(), "a terminal was polled after it finished");
+        let mut add = |item| {
+            total = total.take().map(|total| (this.add)(total, item));
+            true
         };
-        let budget = Budget::full();
-        let credit = budget.credit();
-        let end = loop {
-            match credit.pull(source.as_mut(), cx, UNBOUNDED) {
-                Poll::Ready(Some(Ok(item))) => {
-                    total = (this.add)(total, item);
-                    if credit.spend(cx).is_ready() {
-                        continue;
-                    }
-                }
-                Poll::Ready(Some(Err(error))) => break Err(error),
-                Poll::Ready(None) => break Ok(total),
-                Poll::Pending => {}
+        let run = match this.source.as_mut().as_pin_mut() {
+            Some(source) => source.poll_run(cx, Budget::full().unbounded(), &mut add),
+            None => Run::Ended(Ok(())),
+        };
+        match (run, total) {
+            (Run::Ended(end), Some(total)) => {
+                this.source.set(None);
+                Poll::Ready(end.map(|()| total))
             }
-            *this.total = Some(total);
-            return Poll::Pending;
-        };
-        this.source.set(None);
-        Poll::Ready(end)
+            (_, total) => {
+                *this.total = total;
+                Poll::Pending
+            }
+        }
     }
 }

@@ -54,6 +54,34 @@ where
             .map_or(Poll::Ready(Signal::Complete), |b| b.poll_signal(cx, credit))
     }
 
+    #[inline]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<B::Error> {
+        let mut this = self.project();
+        let run = this.first.as_mut().run(cx, credit, &mut |item| {
+            *this.had_items = true;
+            each(item)
+        });
+        match run {
+            Run::Paused => return Run::Paused,
+            Run::Waiting => return Run::Waiting,
+            Run::Ended(_) => {}
+        }
+        if let Some(next) = this.next.take() {
+            match next(this.first.finish().map(|()| *this.had_items)) {
+                Ok(second) => this.second.set(second),
+                Err(error) => return Run::Ended(Err(error)),
+            }
+        }
+        this.second
+            .as_pin_mut()
+            .map_or(Run::Ended(Ok(())), |second| second.poll_run(cx, credit, each))
+    }
+
     fn backlog(&self) -> usize {
         self.first.backlog() + self.second.as_ref().map_or(0, B::backlog)
     }

@@ -6,6 +6,9 @@ use super::prelude::*;
 pub trait Holder<T, E> {
     type Item;
 
+    /// Whether it always has room once what is due has been taken, so that it can be fed a run.
+    const KEEPS_UP: bool = true;
+
     /// What to show the input. It is not asked before the first demand.
     fn ask(&mut self, credit: Credit<'_>) -> Ask;
 
@@ -80,6 +83,43 @@ impl<T, E, S: Source<Item = T, Error = E>, H: Holder<T, E>> Source for Gather<S,
             None if holder.held() == 0 => input.poll_end(),
             None => Poll::Pending,
         }
+    }
+
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(H::Item) -> bool,
+    ) -> Run<E> {
+        let mut this = self.as_mut().project();
+        *this.started = true;
+        if H::KEEPS_UP && this.holder.ask(credit).is_open() && this.input.is_live() {
+            if let Some(run) = at_hand(|| this.holder.release(false), cx, credit, each) {
+                return run;
+            }
+            let mut refused = None;
+            let run = this.input.as_mut().run(cx, credit, &mut |item| {
+                if let Err(error) = this.holder.accept(item, credit) {
+                    refused = Some(error);
+                    return false;
+                }
+                while let Some(due) = this.holder.release(false) {
+                    if !each(due) {
+                        return false;
+                    }
+                }
+                true
+            });
+            match (run, refused) {
+                (_, Some(error)) => this.input.fail(error),
+                (Run::Paused, None) => return Run::Paused,
+                _ if this.input.has_failed() => this.holder.failed(),
+                _ => {}
+            }
+        }
+        // Timers and the end are left to single polls.
+        one_by_one(self, cx, credit, each)
     }
 
     fn backlog(&self) -> usize {

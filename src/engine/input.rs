@@ -90,6 +90,24 @@ impl<T, E, S: Source<Item = T, Error = E>> Input<S, E> {
         Poll::Ready(signal)
     }
 
+    /// Pulls a run of items. The input's end is kept here, and not in the result.
+    #[inline]
+    pub fn run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<()> {
+        let InputProj::Live { source } = self.as_mut().project() else { return Run::Ended(Ok(())) };
+        match source.poll_run(cx, credit, each) {
+            Run::Paused => return Run::Paused,
+            Run::Waiting => return Run::Waiting,
+            Run::Ended(Ok(())) => self.set(Self::Ended),
+            Run::Ended(Err(error)) => self.fail(error),
+        }
+        Run::Ended(Ok(()))
+    }
+
     pub fn backlog(&self) -> usize {
         match self {
             Self::Live { source } => source.backlog(),

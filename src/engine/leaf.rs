@@ -39,6 +39,20 @@ impl<I: Iterator, E> Source for Iter<I, E> {
             None => Poll::Pending,
         }
     }
+
+    #[inline]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(I::Item) -> bool,
+    ) -> Run<E> {
+        let items = &mut self.get_mut().0;
+        if credit.is_draining() {
+            return Run::Ended(Ok(()));
+        }
+        at_hand(|| items.next(), cx, credit, each).unwrap_or(Run::Ended(Ok(())))
+    }
 }
 
 pin_project! {

@@ -25,6 +25,7 @@ impl<T, F> Delay<T, F> {
 
 impl<T, E, F: FnMut(Instant) -> Deadline> Holder<T, E> for Delay<T, F> {
     type Item = T;
+    const KEEPS_UP: bool = false;
 
     fn ask(&mut self, credit: Credit<'_>) -> Ask {
         let held = self.line.len();

@@ -23,6 +23,9 @@ pub trait Step<T, E> {
     type Item;
     type Error;
 
+    /// Whether `prepare` does nothing to unbounded demand, so that a run of items can skip it.
+    const IS_PLAIN: bool = false;
+
     /// Runs before each poll of the input.
     #[inline]
     fn prepare<'c>(
@@ -82,6 +85,32 @@ impl<S: Source, P: Step<S::Item, S::Error>> Source for Stepped<S, P> {
         Poll::Ready(end.into())
     }
 
+    #[inline]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(P::Item) -> bool,
+    ) -> Run<P::Error> {
+        if !P::IS_PLAIN {
+            return one_by_one(self, cx, credit, each);
+        }
+        let (this, mut own_end) = (self.project(), None);
+        let run = this.source.poll_run(cx, credit, &mut |item| match this.step.item(item) {
+            Verdict::Emit(item) => each(item),
+            Verdict::Skip => true,
+            Verdict::End(end) => {
+                own_end = Some(end);
+                false
+            }
+        });
+        match run {
+            Run::Paused => own_end.map_or(Run::Paused, Run::Ended),
+            Run::Waiting => Run::Waiting,
+            Run::Ended(end) => Run::Ended(this.step.end(end)),
+        }
+    }
+
     fn backlog(&self) -> usize {
         self.source.backlog()
     }
@@ -103,6 +132,7 @@ impl<F> Sieve<F> {
 impl<T, U, E, F: FnMut(T) -> Verdict<U, E>> Step<T, E> for Sieve<F> {
     type Item = U;
     type Error = E;
+    const IS_PLAIN: bool = true;
 
     #[inline]
     fn prepare<'c>(&mut self, _: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {
@@ -160,6 +190,7 @@ impl<F> OnEnd<F> {
 impl<T, E, E2, F: FnOnce(Result<(), E>) -> Result<(), E2>> Step<T, E> for OnEnd<F> {
     type Item = T;
     type Error = E2;
+    const IS_PLAIN: bool = true;
 
     #[inline]
     fn item(&mut self, item: T) -> Verdict<T, E2> {

@@ -1,4 +1,5 @@
 use super::Flux;
+use crate::core::run::DynSource;
 use crate::engine::prelude::*;
 use std::sync::{Mutex, PoisonError};
 
@@ -8,7 +9,7 @@ pub type BoxFlux<'a, T, E> = Flux<Boxed<'a, T, E>>;
 /// A [`BoxFlux`] that need not be `Send`.
 pub type LocalBoxFlux<'a, T, E> = Flux<Pin<Box<dyn Source<Item = T, Error = E> + 'a>>>;
 
-type Erased<'a, T, E> = Pin<Box<dyn Source<Item = T, Error = E> + Send + 'a>>;
+type Erased<'a, T, E> = Pin<Box<dyn DynSource<Item = T, Error = E> + Send + 'a>>;
 
 /// The source of a [`BoxFlux`].
 // The mutex only makes it `Sync`: a poll has `&mut`, and takes no lock.
@@ -26,6 +27,17 @@ impl<T, E> Source for Boxed<'_, T, E> {
     ) -> Polled<'c, Self> {
         let source = self.get_mut().0.get_mut().unwrap_or_else(PoisonError::into_inner);
         source.as_mut().poll_signal(cx, credit)
+    }
+
+    #[inline]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<E> {
+        let source = self.get_mut().0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        source.as_mut().poll_run_dyn(cx, credit, each)
     }
 
     fn backlog(&self) -> usize {

@@ -239,6 +239,7 @@ struct Skip(usize);
 impl<T, E> Step<T, E> for Skip {
     type Item = T;
     type Error = E;
+    const IS_PLAIN: bool = true;
 
     #[inline]
     fn prepare<'c>(&mut self, _: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {

@@ -121,6 +121,22 @@ impl<T, E, S: Source<Item = T, Error = E>> Source for Flux<S> {
         Poll::Ready(signal)
     }
 
+    #[inline]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<E> {
+        let mut slot = self.project().source;
+        let Some(source) = slot.as_mut().as_pin_mut() else { return Run::Ended(Ok(())) };
+        let run = source.poll_run(cx, credit, each);
+        if matches!(run, Run::Ended(_)) {
+            slot.set(None);
+        }
+        run
+    }
+
     fn backlog(&self) -> usize {
         self.source.as_ref().map_or(0, S::backlog)
     }
