@@ -10,6 +10,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Flow;
 import java.util.concurrent.SubmissionPublisher;
 import java.util.function.LongSupplier;
+import java.util.function.UnaryOperator;
 import java.util.stream.LongStream;
 import reactor.core.publisher.Flux;
 import reactor.core.publisher.Mono;
@@ -24,8 +25,8 @@ public final class Bench {
     static final long MEASURE_NS = 1_500_000_000L;
     static final int LEAST_ROUNDS = 9;
 
-    /** On a ForkJoinPool, a waiting producer may run its subscribers itself. */
-    static final Executor THREADS = Executors.newCachedThreadPool(job -> {
+    /** One thread a core, as more only slow it. On a ForkJoinPool, a waiting producer may run its subscribers itself. */
+    static final Executor THREADS = Executors.newFixedThreadPool(Runtime.getRuntime().availableProcessors(), job -> {
         var thread = new Thread(job);
         thread.setDaemon(true);
         return thread;
@@ -42,7 +43,8 @@ public final class Bench {
             // Without `hide`, `publishOn` fuses with the range and no item crosses a thread.
             new Workload("reactor/hop", SUM, () -> sum(numbers().hide().subscribeOn(Schedulers.single()).publishOn(Schedulers.parallel(), BUFFER)).block()),
             new Workload("reactor/concurrent_64", SUM, () -> sum(numbers().flatMap(Mono::just, 64)).block()),
-            new Workload("reactor/one_to_four", 4 * SUM, Bench::reactorToFour),
+            new Workload("reactor/one_to_four", 4 * SUM, () -> publishToFour(reader -> reader.publishOn(Schedulers.parallel(), BUFFER))),
+            new Workload("reactor/one_to_four_inline", 4 * SUM, () -> publishToFour(reader -> reader)),
             new Workload("jdk/hop", SUM, () -> submitTo(1)),
             new Workload("jdk/one_to_four", 4 * SUM, () -> submitTo(4)));
 
@@ -82,9 +84,9 @@ public final class Bench {
         return items.reduce(0L, (sum, x) -> sum + x);
     }
 
-    static long reactorToFour() {
-        var shared = numbers().hide().subscribeOn(Schedulers.single()).publish(BUFFER).autoConnect(4);
-        return Flux.range(0, 4).flatMap(reader -> sum(shared.publishOn(Schedulers.parallel(), BUFFER))).reduce(0L, Long::sum).block();
+    static long publishToFour(UnaryOperator<Flux<Integer>> place) {
+        var shared = numbers().publish(BUFFER).autoConnect(4);
+        return Flux.range(0, 4).flatMap(reader -> sum(place.apply(shared))).reduce(0L, Long::sum).block();
     }
 
     static long submitTo(int readers) {
