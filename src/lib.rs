@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod connect;
 mod core;
 mod engine;
 mod flux;
@@ -15,6 +16,8 @@ pub mod testkit;
 pub use crate::core::{
     BoxError, Credit, Error, ErrorKind, Signal, Source, Token, UNBOUNDED, WINDOW,
 };
+#[cfg(feature = "redis")]
+pub use connect::redis;
 pub use engine::cleanup::Ending;
 pub use engine::detour::Items;
 pub use engine::fanout::{Overflow, Reader, Refusal};

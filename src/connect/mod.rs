@@ -1,0 +1,4 @@
+//! Credit at the edges of a program, one feature each.
+
+#[cfg(feature = "redis")]
+pub mod redis;
