@@ -7,6 +7,7 @@ use crate::rt;
 use redis::{Cmd, ErrorKind, RedisError, RedisResult};
 use std::collections::{HashSet, VecDeque};
 use std::future::poll_fn;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -50,6 +51,8 @@ impl Drop for Delivery {
     fn drop(&mut self) {
         let mut book = self.ledger.book.lock();
         book.holders -= 1;
+        // The sender has been told already, unless this is its first id or the last delivery.
+        let is_news = self.acked && book.unsent.is_empty() || book.holders == 0;
         if self.acked {
             book.unsent.push(self.entry.id());
             book.acked += 1;
@@ -57,7 +60,9 @@ impl Drop for Delivery {
             book.dropped.push_back((Instant::now(), self.entry.id()));
         }
         drop(book);
-        self.ledger.sender.ring();
+        if is_news {
+            self.ledger.sender.ring();
+        }
     }
 }
 
@@ -106,7 +111,7 @@ pub struct Ledger {
 #[derive(Default)]
 struct Book {
     /// Received, and still pending as far as is known here. This is what the bound counts.
-    held: HashSet<Id>,
+    held: HashSet<Id, BuildHasherDefault<IdHasher>>,
     /// Those of them that were dropped without an acknowledgement, oldest first.
     dropped: VecDeque<(Instant, Id)>,
     unsent: Vec<Id>,
@@ -116,6 +121,25 @@ struct Book {
     holders: usize,
     reader_is_gone: bool,
     failure: Option<RedisError>,
+}
+
+/// The set is bounded and is hashed twice for each entry, so speed counts for more than secrecy.
+#[derive(Default)]
+struct IdHasher(u64);
+
+impl Hasher for IdHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|byte| self.write_u64((*byte).into()));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        let product = u128::from(self.0 ^ word) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = (product >> 64) as u64 ^ product as u64;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }
 
 impl Book {

@@ -21,28 +21,51 @@ impl fmt::Display for Id {
     }
 }
 
+impl Id {
+    fn parse(text: &[u8]) -> Option<Self> {
+        fn number(digits: &[u8]) -> Option<u64> {
+            let add = |n: u64, digit: &u8| {
+                n.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
+            };
+            digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
+        }
+        let dash = text.iter().position(|byte| *byte == b'-')?;
+        Some(Self { millis: number(&text[..dash])?, sequence: number(&text[dash + 1..])? })
+    }
+}
+
 impl FromStr for Id {
     type Err = RedisError;
 
     fn from_str(text: &str) -> RedisResult<Self> {
-        let parse = |(millis, sequence): (&str, &str)| {
-            Some(Self { millis: millis.parse().ok()?, sequence: sequence.parse().ok()? })
-        };
-        let id = text.split_once('-').and_then(parse);
+        let id = Self::parse(text.as_bytes());
         id.ok_or_else(|| unexpected(format!("{text:?} is not a stream id")))
     }
 }
 
 impl FromRedisValue for Id {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
-        let id = String::from_redis_value(value)?.parse();
-        id.map_err(|error: RedisError| error.to_string().into())
+        let id = if let Value::BulkString(text) = &value { Self::parse(text) } else { None };
+        id.ok_or_else(|| format!("{value:?} is not a stream id").into())
     }
 }
 
+/// Every acknowledgement writes an id, so this does without `fmt`.
 impl ToRedisArgs for Id {
     fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
-        out.write_arg_fmt(self);
+        // Two numbers of up to 20 digits and a dash, filled in from the end.
+        let mut text = [b'-'; 41];
+        let mut prepend = |mut n: u64, mut at: usize| loop {
+            at -= 1;
+            text[at] = b'0' + (n % 10) as u8;
+            n /= 10;
+            if n == 0 {
+                break at;
+            }
+        };
+        let dash = prepend(self.sequence, 41) - 1;
+        let start = prepend(self.millis, dash);
+        out.write_arg(&text[start..]);
     }
 }
 
@@ -95,7 +118,12 @@ pub fn listed(reply: Value) -> RedisResult<Vec<Entry>> {
         [id, Value::Array(fields)] => Ok(Entry { id: decode(id)?, fields }),
         other => Err(unexpected(format!("{other:?} is not a stream entry"))),
     };
-    array(reply)?.into_iter().map(entry).collect()
+    let rows = array(reply)?;
+    let mut entries = Vec::with_capacity(rows.len());
+    for row in rows {
+        entries.push(entry(row)?);
+    }
+    Ok(entries)
 }
 
 /// The entries in a reply to `XREAD` or `XREADGROUP` on one stream, in either protocol version.
