@@ -20,6 +20,8 @@ pub use crate::core::{
 pub use connect::http;
 #[cfg(feature = "io")]
 pub use connect::io;
+#[cfg(feature = "redis")]
+pub use connect::redis;
 pub use engine::cleanup::Ending;
 pub use engine::detour::Items;
 pub use engine::fanout::{Overflow, Reader, Refusal};

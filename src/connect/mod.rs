@@ -4,3 +4,5 @@
 pub mod http;
 #[cfg(feature = "io")]
 pub mod io;
+#[cfg(feature = "redis")]
+pub mod redis;
