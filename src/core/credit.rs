@@ -117,7 +117,7 @@ impl<'c> Credit<'c> {
     /// Polls `source` on the caller's own account, showing it `demand` (open unless that is 0).
     ///
     /// The caller must hold the item until it has a token of its own.
-    #[inline]
+    #[inline(always)]
     pub fn pull<S: Source + ?Sized>(
         self,
         source: Pin<&mut S>,
@@ -188,13 +188,14 @@ impl<'c> Credit<'c> {
     }
 
     /// Ends this poll's budget early.
+    #[inline]
     pub(crate) fn exhaust(self, cx: &mut Context<'_>) {
         self.budget.left.set(0);
         cx.waker().wake_by_ref();
     }
 
     /// Where an engine's credit opens. The token never leaves it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ask<S: Source + ?Sized>(
         self,
         source: Pin<&mut S>,

@@ -17,7 +17,7 @@ pub enum Run<E> {
 }
 
 /// A run made of single polls. Every faster one must behave as this does.
-#[inline]
+#[inline(always)]
 pub fn one_by_one<S: Source + ?Sized>(
     mut source: Pin<&mut S>,
     cx: &mut Context<'_>,
@@ -25,20 +25,29 @@ pub fn one_by_one<S: Source + ?Sized>(
     each: &mut impl FnMut(S::Item) -> bool,
 ) -> Run<S::Error> {
     loop {
-        let goes_on = match credit.pull(source.as_mut(), cx, UNBOUNDED) {
-            Poll::Ready(Some(Ok(item))) => each(item),
-            Poll::Ready(Some(Err(error))) => return Run::Ended(Err(error)),
-            Poll::Ready(None) => return Run::Ended(Ok(())),
-            Poll::Pending => return Run::Waiting,
-        };
-        if let Some(run) = Run::after(1, goes_on, cx, credit) {
+        if let Some(run) = just_one(source.as_mut(), cx, credit, each) {
             return run;
         }
     }
 }
 
+/// One poll of a run. `None` means that it goes on.
+#[inline(always)]
+pub fn just_one<S: Source + ?Sized>(
+    source: Pin<&mut S>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    each: &mut impl FnMut(S::Item) -> bool,
+) -> Option<Run<S::Error>> {
+    match credit.pull(source, cx, UNBOUNDED) {
+        Poll::Ready(Some(Ok(item))) => Run::after(1, each(item), cx, credit),
+        Poll::Ready(end) => Some(Run::Ended(end.transpose().map(drop))),
+        Poll::Pending => Some(Run::Waiting),
+    }
+}
+
 /// Hands out items that are at hand, as far as the budget goes. `None` means that they ran out.
-#[inline]
+#[inline(always)]
 pub fn at_hand<T, E>(
     mut next: impl FnMut() -> Option<T>,
     cx: &mut Context<'_>,
@@ -58,7 +67,7 @@ pub fn at_hand<T, E>(
 
 impl<E> Run<E> {
     /// Charges for `count` items, and says whether to stop. A pause is never hidden by a wait.
-    #[inline]
+    #[inline(always)]
     pub fn after(
         count: usize,
         goes_on: bool,
@@ -93,4 +102,10 @@ impl<S: Source> DynSource for S {
     ) -> Run<S::Error> {
         self.poll_run(cx, credit, &mut each)
     }
+}
+
+/// Gives a closure a place for `#[inline(always)]`, which Rust allows only on an argument.
+#[inline(always)]
+pub fn inlined<T, F: FnMut(T) -> bool>(each: F) -> F {
+    each
 }

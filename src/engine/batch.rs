@@ -2,10 +2,10 @@
 
 use super::gather::Holder;
 use super::prelude::*;
-use crate::rt::{Alarm, Deadline};
+use crate::rt::Alarm;
 use std::collections::VecDeque;
 use std::mem;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The demand for items behind a demand for batches of `size`, when `held` are already here.
 #[inline]
@@ -66,7 +66,7 @@ impl<T, E> Holder<T, E> for Chunk<T> {
 pub struct TimedChunk<T> {
     chunk: Chunk<T>,
     wait: Option<Duration>,
-    deadline: Option<Deadline>,
+    since: Option<Instant>,
     due: bool,
     seen: usize,
     alarm: Alarm,
@@ -77,7 +77,7 @@ impl<T> TimedChunk<T> {
         Self {
             chunk: Chunk::new(size),
             wait,
-            deadline: None,
+            since: None,
             due: false,
             seen: 0,
             alarm: Alarm::default(),
@@ -105,7 +105,7 @@ impl<T, E> Holder<T, E> for TimedChunk<T> {
     #[inline]
     fn release(&mut self, ended: bool) -> Option<Vec<T>> {
         let items = Holder::<T, E>::release(&mut self.chunk, ended || self.due)?;
-        (self.deadline, self.due, self.seen) = (None, false, 0);
+        (self.since, self.due, self.seen) = (None, false, 0);
         Some(items)
     }
 
@@ -116,7 +116,7 @@ impl<T, E> Holder<T, E> for TimedChunk<T> {
             return;
         }
         let due = match self.wait {
-            Some(wait) => self.alarm.poll_wait(cx, &mut self.deadline, wait).is_ready(),
+            Some(wait) => self.alarm.poll_wait(cx, &mut self.since, wait).is_ready(),
             // A spent budget is no idle input, but one that brought nothing new is as good as idle.
             None => {
                 mem::replace(&mut self.seen, self.chunk.items.len()) == self.seen

@@ -1,17 +1,15 @@
 use super::prelude::*;
 use super::slots::{Slots, keep_scanning};
-use std::collections::VecDeque;
 
 /// Futures in flight, each with a tag.
 pub struct Calls<Fut, G> {
     slots: Slots<Fut>,
     tags: Vec<Option<G>>,
-    woken: VecDeque<usize>,
 }
 
 impl<Fut, G> Calls<Fut, G> {
     pub fn new() -> Self {
-        Self { slots: Slots::new(), tags: Vec::new(), woken: VecDeque::new() }
+        Self { slots: Slots::new(), tags: Vec::new() }
     }
 
     #[inline]
@@ -29,40 +27,46 @@ impl<Fut, G> Calls<Fut, G> {
     }
 
     pub fn park(&mut self, cx: &mut Context<'_>) {
-        if self.woken.is_empty() { self.slots.park(cx) } else { cx.waker().wake_by_ref() }
+        self.slots.park(cx);
     }
 }
 
 impl<Fut: Future, G> Calls<Fut, G> {
     /// Polls `call` at once, and keeps it unless it is ready.
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, call: Fut, tag: G) -> Option<(G, Fut::Output)> {
+        let Some(output) = self.vacancy().attempt(call) else {
+            self.keep(tag);
+            return None;
+        };
+        Some((tag, output))
+    }
+
+    #[inline(always)]
+    pub fn vacancy(&mut self) -> Vacancy<'_, Fut> {
         let index = self.slots.vacant();
-        let (mut slot, mut cx) = self.slots.get(index);
-        slot.set(Some(call));
-        if let Poll::Ready(output) = slot.as_mut().as_pin_mut()?.poll(&mut cx) {
-            slot.set(None);
-            return Some((tag, output));
-        }
-        self.slots.occupy();
-        match self.tags.get_mut(index) {
+        let (slot, cx) = self.slots.get(index);
+        Vacancy(slot, cx)
+    }
+
+    /// Keeps the call that was left in the vacancy.
+    #[inline(always)]
+    pub fn keep(&mut self, tag: G) {
+        match self.tags.get_mut(self.slots.occupy()) {
             Some(place) => *place = Some(tag),
             None => self.tags.push(Some(tag)),
         }
-        None
     }
 
     /// Lines up the calls woken since the last time. Once per poll is enough, and lets a call that
     /// wakes itself give way to other tasks.
     #[inline]
     pub fn collect(&mut self) {
-        if self.woken.is_empty() {
-            self.slots.collect(|index| self.woken.push_back(index));
-        }
+        self.slots.collect();
     }
 
     /// Polls the calls that are lined up until one finishes.
-    #[inline]
+    #[inline(always)]
     pub fn next_finished(
         &mut self,
         cx: &mut Context<'_>,
@@ -70,7 +74,7 @@ impl<Fut: Future, G> Calls<Fut, G> {
     ) -> Option<(G, Fut::Output)> {
         let mut polled = 0;
         loop {
-            let index = self.woken.pop_front()?;
+            let index = self.slots.next_woken()?;
             let (slot, mut slot_cx) = self.slots.get(index);
             let Some(call) = slot.as_pin_mut() else { continue };
             if let Poll::Ready(output) = call.poll(&mut slot_cx) {
@@ -82,5 +86,21 @@ impl<Fut: Future, G> Calls<Fut, G> {
             }
             polled += 1;
         }
+    }
+}
+
+/// A free slot, which serves again and again while calls are ready at once.
+pub struct Vacancy<'a, Fut>(Pin<&'a mut Option<Fut>>, Context<'a>);
+
+impl<Fut: Future> Vacancy<'_, Fut> {
+    /// Polls `call`. If that gives no output, the call must be [kept](Calls::keep).
+    #[inline(always)]
+    pub fn attempt(&mut self, call: Fut) -> Option<Fut::Output> {
+        self.0.set(Some(call));
+        let Poll::Ready(output) = self.0.as_mut().as_pin_mut()?.poll(&mut self.1) else {
+            return None;
+        };
+        self.0.set(None);
+        Some(output)
     }
 }

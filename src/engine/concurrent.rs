@@ -20,6 +20,9 @@ pub trait Order<U>: Default {
     /// A call failed. Returns the test for the calls that this dooms.
     fn fail(&mut self, ticket: Self::Ticket) -> impl Fn(&Self::Ticket) -> bool + use<Self, U>;
 
+    /// Whether the result of this call may go straight out. If so, its place is given up.
+    fn pass(&mut self, ticket: Self::Ticket) -> bool;
+
     fn has_next(&self) -> bool;
 
     fn next(&mut self) -> Option<U>;
@@ -50,6 +53,11 @@ impl<U> Order<U> for AsFinished<U> {
 
     fn fail(&mut self, (): ()) -> impl Fn(&()) -> bool + use<U> {
         |()| true
+    }
+
+    #[inline]
+    fn pass(&mut self, (): ()) -> bool {
+        self.0.is_empty()
     }
 
     #[inline]
@@ -100,6 +108,16 @@ impl<U> Order<U> for AsStarted<U> {
     fn fail(&mut self, ticket: u64) -> impl Fn(&u64) -> bool + use<U> {
         self.places.truncate((ticket - self.first) as usize);
         move |other| *other > ticket
+    }
+
+    #[inline]
+    fn pass(&mut self, ticket: u64) -> bool {
+        let is_first = ticket == self.first;
+        if is_first {
+            self.places.pop_front();
+            self.first += 1;
+        }
+        is_first
     }
 
     #[inline]
@@ -228,6 +246,76 @@ where
         }
         calls.park(cx);
         if held == 0 { input.poll_end() } else { Poll::Pending }
+    }
+
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(U) -> bool,
+    ) -> Run<E> {
+        // Two steady flows have a loop of their own. All else is left to single polls.
+        loop {
+            if let Some(run) = just_one(self.as_mut(), cx, credit, each) {
+                return run;
+            }
+            let this = self.as_mut().project();
+            let (mut input, calls, order) = (this.input, this.calls, this.order);
+            let settle = |(ticket, output)| (ticket, (this.settle)(output));
+
+            // Calls that are ready at once.
+            if order.held(calls.len()) == 0 {
+                let (mut vacancy, mut kept) = (calls.vacancy(), None);
+                let run = input.as_mut().run(cx, credit, &mut |item| {
+                    match vacancy.attempt((this.call)(item)).map(&*this.settle) {
+                        Some(Ok(result)) => return each(result),
+                        failed_or_pending => kept = Some(failed_or_pending),
+                    }
+                    false
+                });
+                let ticket = order.ticket();
+                match (kept, run) {
+                    (Some(failed), _) => {
+                        order.admit();
+                        match failed {
+                            Some(result) => record(input.as_mut(), calls, order, ticket, result),
+                            None => calls.keep(ticket),
+                        }
+                    }
+                    (None, Run::Paused) => return Run::Paused,
+                    (None, Run::Waiting) => return Run::Waiting,
+                    (None, Run::Ended(_)) => {}
+                }
+                continue;
+            }
+
+            // A full set, where one call starts for each result that goes out.
+            while order.held(calls.len()) + 1 == *this.limit {
+                let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED))
+                else {
+                    break;
+                };
+                let was_ready = calls.start((this.call)(item), order.ticket()).map(settle);
+                order.admit();
+                if let Some((ticket, result)) = was_ready {
+                    record(input.as_mut(), calls, order, ticket, result);
+                    break;
+                }
+                let result = order.next().or_else(|| {
+                    calls.collect();
+                    match settle(calls.next_finished(cx, credit)?) {
+                        (ticket, Ok(result)) if order.pass(ticket) => return Some(result),
+                        (ticket, result) => record(input.as_mut(), calls, order, ticket, result),
+                    }
+                    None
+                });
+                let Some(result) = result else { break };
+                if let Some(run) = Run::after(1, each(result), cx, credit) {
+                    return run;
+                }
+            }
+        }
     }
 
     fn backlog(&self) -> usize {

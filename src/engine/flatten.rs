@@ -87,29 +87,39 @@ where
     ) -> Run<E> {
         let mut this = self.project();
         let inner_credit = credit.draining(credit.is_draining() && *this.intakes);
-        loop {
-            if let Some(inner) = this.inner.as_mut().as_pin_mut() {
-                match inner.poll_run(cx, inner_credit, each) {
-                    Run::Ended(Ok(())) => this.inner.set(None),
-                    Run::Waiting => {
-                        this.outer.tend(cx, credit, UNBOUNDED);
-                        return Run::Waiting;
-                    }
-                    run => return run,
-                }
-                if credit.spend(cx).is_pending() {
-                    return Run::Waiting;
-                }
-            }
+        let mut stop = resume(this.inner.as_mut(), cx, inner_credit, each);
+        while stop.is_none() {
             match this.outer.as_mut().pull(cx, credit, Ask::open(UNBOUNDED)) {
                 Poll::Ready(Some(item)) => this.inner.set(Some((this.open)(item))),
                 Poll::Ready(None) => return Run::Ended(this.outer.finish()),
                 Poll::Pending => return Run::Waiting,
             }
+            stop = resume(this.inner.as_mut(), cx, inner_credit, each)
+                .or_else(|| Run::after(1, true, cx, credit));
         }
+        if matches!(stop, Some(Run::Waiting)) && this.inner.is_some() {
+            this.outer.tend(cx, credit, UNBOUNDED);
+        }
+        stop.unwrap_or(Run::Waiting)
     }
 
     fn backlog(&self) -> usize {
         self.outer.backlog() + self.inner.as_ref().map_or(0, I::backlog)
     }
+}
+
+/// Runs the inner, if there is one. `None` means that it has completed.
+// Inlined beside the making of the inner, so that the compiler sees what it holds.
+#[inline(always)]
+fn resume<I: Source>(
+    mut inner: Pin<&mut Option<I>>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    each: &mut impl FnMut(I::Item) -> bool,
+) -> Option<Run<I::Error>> {
+    match inner.as_mut().as_pin_mut()?.poll_run(cx, credit, each) {
+        Run::Ended(Ok(())) => inner.set(None),
+        run => return Some(run),
+    }
+    None
 }

@@ -28,10 +28,13 @@ impl<S: Source, A, F: FnMut(A, S::Item) -> A> Future for Fold<S, A, F> {
         // A local, so that it can stay in a register.
         let mut total = this.total.take();
         assert!(total.is_some(), "a terminal was polled after it finished");
-        let mut add = |item| {
-            total = total.take().map(|total| (this.add)(total, item));
-            true
-        };
+        let mut add = inlined(
+            #[inline(always)]
+            |item| {
+                total = total.take().map(|total| (this.add)(total, item));
+                true
+            },
+        );
         let run = match this.source.as_mut().as_pin_mut() {
             Some(source) => source.poll_run(cx, Budget::full().unbounded(), &mut add),
             None => Run::Ended(Ok(())),

@@ -61,11 +61,12 @@ where
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Run<B::Error> {
-        let mut this = self.project();
+        let (mut this, mut had_items) = (self.project(), false);
         let run = this.first.as_mut().run(cx, credit, &mut |item| {
-            *this.had_items = true;
+            had_items = true;
             each(item)
         });
+        *this.had_items |= had_items;
         match run {
             Run::Paused => return Run::Paused,
             Run::Waiting => return Run::Waiting,

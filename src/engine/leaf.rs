@@ -51,7 +51,24 @@ impl<I: Iterator, E> Source for Iter<I, E> {
         if credit.is_draining() {
             return Run::Ended(Ok(()));
         }
-        at_hand(|| items.next(), cx, credit, each).unwrap_or(Run::Ended(Ok(())))
+        // One that fits the budget needs no second bound, which lets its loop be unrolled.
+        let (allowed, mut count) = (credit.allowance(), 0);
+        let fits = items.size_hint().1.is_some_and(|length| length < allowed);
+        for item in items {
+            count += 1;
+            let goes_on = each(item);
+            if !goes_on || !fits && count == allowed {
+                credit.charge(count);
+                return if goes_on {
+                    credit.exhaust(cx);
+                    Run::Waiting
+                } else {
+                    Run::Paused
+                };
+            }
+        }
+        credit.charge(count);
+        Run::Ended(Ok(()))
     }
 }
 
@@ -103,6 +120,32 @@ impl<T, E, St: Stream<Item = Result<T, E>>> Source for FromStream<St, T> {
             (Some(Err(error)), _) => Poll::Ready(Signal::Error(error)),
             (None, _) => Poll::Ready(Signal::Complete),
         }
+    }
+
+    #[inline]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<E> {
+        if self.held.is_some() || credit.is_draining() {
+            return one_by_one(self, cx, credit, each);
+        }
+        let (mut this, mut stop) = (self.project(), Run::Waiting);
+        let waker = cx.waker();
+        let next = || match this.stream.as_mut().poll_next(cx) {
+            Poll::Ready(Some(Ok(item))) => Some(item),
+            other => {
+                if let Poll::Ready(end) = other {
+                    stop = Run::Ended(end.transpose().map(drop));
+                }
+                None
+            }
+        };
+        let run = at_hand(next, &mut Context::from_waker(waker), credit, each);
+        *this.waiting = run.is_none();
+        run.unwrap_or(stop)
     }
 
     fn backlog(&self) -> usize {
@@ -162,6 +205,40 @@ where
             return Poll::Ready(Signal::Complete);
         }
         emit_held(this.held, credit).map_or(Poll::Pending, Poll::Ready)
+    }
+
+    #[inline(always)]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<E> {
+        let mut this = self.project();
+        if this.future.is_some() && !*this.started && credit.is_draining() {
+            return Run::Ended(Ok(()));
+        }
+        let item = match this.future.as_mut().as_pin_mut().map(|future| future.poll(cx)) {
+            None => Ok(this.held.take()),
+            Some(Poll::Ready(output)) => {
+                this.future.set(None);
+                (this.settle)(output)
+            }
+            Some(Poll::Pending) => {
+                *this.started = true;
+                return Run::Waiting;
+            }
+        };
+        match item {
+            Ok(item) => {
+                if item.is_none_or(each) {
+                    Run::Ended(Ok(()))
+                } else {
+                    Run::Paused
+                }
+            }
+            Err(error) => Run::Ended(Err(error)),
+        }
     }
 
     fn backlog(&self) -> usize {

@@ -51,8 +51,7 @@ impl<I: Source> Inners<I> {
     }
 
     fn add(&mut self, inner: I) -> usize {
-        let index = self.slots.vacant();
-        self.slots.occupy();
+        let index = self.slots.occupy();
         self.slots.get(index).0.set(Some(inner));
         self.unsettled.push(index);
         index
@@ -70,26 +69,78 @@ impl<I: Source> Inners<I> {
             self.shown = (credit.demand(), credit.is_draining());
             (0..self.slots.capacity()).for_each(&mut line_up);
         }
-        self.slots.collect(line_up);
+        self.slots.collect();
+        std::iter::from_fn(|| self.slots.next_woken()).for_each(line_up);
     }
 
-    /// Polls one inner, and frees its slot if it has ended. An empty slot is `Pending`.
     #[inline]
     fn poll<'c>(&mut self, index: usize, credit: Credit<'c>) -> Polled<'c, I> {
-        let (slot, mut cx) = self.slots.get(index);
-        let signal = ready!(
-            slot.as_pin_mut().map_or(Poll::Pending, |inner| inner.poll_signal(&mut cx, credit))
-        );
-        match signal {
-            Signal::Next(..) => self.unsettled.push(index),
-            _ => self.slots.remove(index),
+        let polled = poll_slot(&mut self.slots, index, credit);
+        if matches!(polled, Poll::Ready(Signal::Next(..))) {
+            self.unsettled.push(index);
         }
-        Poll::Ready(signal)
+        polled
+    }
+
+    /// Goes round the line while each has an item and no other is woken, moving nobody in line.
+    #[inline(always)]
+    fn rounds(
+        &mut self,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(I::Item) -> bool,
+    ) -> Option<Run<I::Error>> {
+        let (slots, line) = (&mut self.slots, &*self.turns.order.make_contiguous());
+        let (mut turn, mut lapped, mut stopped) = (0, false, None);
+        let next = || {
+            if turn == line.len() {
+                if slots.is_stirred() {
+                    return None;
+                }
+                (turn, lapped) = (0, true);
+            }
+            match poll_slot(slots, *line.get(turn)?, credit) {
+                Poll::Ready(Signal::Next(item, _)) => {
+                    turn += 1;
+                    Some(item)
+                }
+                other => {
+                    stopped = Some(other);
+                    None
+                }
+            }
+        };
+        let run = at_hand(next, cx, credit, each);
+        line[..if lapped { line.len() } else { turn }]
+            .iter()
+            .for_each(|index| self.unsettled.push(*index));
+        self.turns.order.rotate_left(turn);
+        match stopped {
+            None => run,
+            Some(Poll::Ready(Signal::Error(error))) => Some(Run::Ended(Err(error))),
+            Some(_) => self.turns.pop().and(None),
+        }
     }
 
     fn backlog(&self) -> usize {
         self.slots.tasks().map(I::backlog).sum()
     }
+}
+
+/// Polls one inner, and frees its slot if it has ended. An empty slot is `Pending`.
+#[inline(always)]
+fn poll_slot<'c, I: Source>(
+    slots: &mut Slots<I>,
+    index: usize,
+    credit: Credit<'c>,
+) -> Polled<'c, I> {
+    let (slot, mut cx) = slots.get(index);
+    let Some(inner) = slot.as_pin_mut() else { return Poll::Pending };
+    let signal = ready!(inner.poll_signal(&mut cx, credit));
+    if !matches!(signal, Signal::Next(..)) {
+        slots.remove(index);
+    }
+    Poll::Ready(signal)
 }
 
 pin_project! {
@@ -199,6 +250,28 @@ where
         }
         inners.slots.park(cx);
         if inners.slots.len() == 0 { outer.poll_end() } else { Poll::Pending }
+    }
+
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(I::Item) -> bool,
+    ) -> Run<E> {
+        loop {
+            if let Some(run) = just_one(self.as_mut(), cx, credit, each) {
+                return run;
+            }
+            let this = self.as_mut().project();
+            if !this.outer.is_live() || this.inners.slots.len() == *this.limit {
+                *this.outer_in = 0;
+                let inner_credit = if *this.intakes { credit } else { credit.for_inner() };
+                if let Some(run) = this.inners.rounds(cx, inner_credit, each) {
+                    return run;
+                }
+            }
+        }
     }
 
     fn backlog(&self) -> usize {

@@ -38,7 +38,7 @@ pub mod window;
 /// What every engine needs.
 pub(crate) mod prelude {
     pub use super::input::Input;
-    pub use crate::core::run::{Run, at_hand, one_by_one};
+    pub use crate::core::run::{Run, at_hand, inlined, just_one, one_by_one};
     pub(crate) use crate::core::{Ask, less};
     pub use crate::core::{Credit, Signal, Source, UNBOUNDED};
     pub use pin_project_lite::pin_project;

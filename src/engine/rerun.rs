@@ -23,6 +23,41 @@ impl<F, P, S> Rerun<F, P, S> {
     }
 }
 
+impl<F, P, S> Rerun<F, P, S>
+where
+    F: FnMut() -> Option<S>,
+    P: FnMut(&Result<(), S::Error>, bool) -> Option<Duration>,
+    S: Source,
+{
+    /// Makes the next source, unless one is running or there is to be none.
+    #[inline]
+    fn start(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let mut this = self.project();
+        if this.run.is_none() && !credit.is_draining() {
+            if credit.demand() == 0 {
+                return Poll::Pending;
+            }
+            if let Some(pause) = *this.pause {
+                ready!(this.alarm.poll(cx, pause));
+            }
+            this.run.set((this.factory)());
+        }
+        Poll::Ready(())
+    }
+
+    /// Drops the source, and says whether another follows.
+    fn goes_on(self: Pin<&mut Self>, end: &Result<(), S::Error>, credit: Credit<'_>) -> bool {
+        let mut this = self.project();
+        this.run.set(None);
+        let pause =
+            (this.again)(end, std::mem::take(this.had_items)).filter(|_| !credit.is_draining());
+        *this.pause = pause
+            .filter(|pause| !pause.is_zero())
+            .map(|pause| Deadline::after(this.alarm.now(), pause));
+        pause.is_some()
+    }
+}
+
 impl<F, P, S> Source for Rerun<F, P, S>
 where
     F: FnMut() -> Option<S>,
@@ -34,24 +69,14 @@ where
 
     #[inline]
     fn poll_signal<'c>(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let mut this = self.project();
         loop {
-            if this.run.is_none() && !credit.is_draining() {
-                if credit.demand() == 0 {
-                    return Poll::Pending;
-                }
-                if let Some(pause) = *this.pause {
-                    ready!(this.alarm.poll(cx, pause));
-                }
-                this.run.set((this.factory)());
-            }
-            let Some(run) = this.run.as_mut().as_pin_mut() else {
-                return Poll::Ready(Signal::Complete);
-            };
+            ready!(self.as_mut().start(cx, credit));
+            let this = self.as_mut().project();
+            let Some(run) = this.run.as_pin_mut() else { return Poll::Ready(Signal::Complete) };
             let end = match ready!(run.poll_signal(cx, credit)) {
                 Signal::Error(error) => Err(error),
                 Signal::Complete => Ok(()),
@@ -60,14 +85,37 @@ where
                     return Poll::Ready(next);
                 }
             };
-            this.run.set(None);
-            let pause = (this.again)(&end, std::mem::take(this.had_items));
-            let Some(pause) = pause.filter(|_| !credit.is_draining()) else {
+            if !self.as_mut().goes_on(&end, credit) {
                 return Poll::Ready(end.into());
-            };
-            *this.pause = (!pause.is_zero()).then(|| Deadline::after(this.alarm.now(), pause));
+            }
             ready!(credit.spend(cx));
         }
+    }
+
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(S::Item) -> bool,
+    ) -> Run<S::Error> {
+        while self.as_mut().start(cx, credit).is_ready() {
+            let (this, mut had_items) = (self.as_mut().project(), false);
+            let Some(run) = this.run.as_pin_mut() else { return Run::Ended(Ok(())) };
+            let run = run.poll_run(cx, credit, &mut |item| {
+                had_items = true;
+                each(item)
+            });
+            *this.had_items |= had_items;
+            match run {
+                Run::Ended(end) if self.as_mut().goes_on(&end, credit) => {}
+                run => return run,
+            }
+            if credit.spend(cx).is_pending() {
+                break;
+            }
+        }
+        Run::Waiting
     }
 
     fn backlog(&self) -> usize {

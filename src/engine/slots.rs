@@ -15,6 +15,8 @@ pub struct Slots<F> {
     inbox: Arc<Inbox>,
     /// Swapped with the inbox's list, so that neither side allocates.
     stirred_pages: Vec<usize>,
+    /// The first slot of the page being worked off, and its bits that are left.
+    woken: (usize, u64),
 }
 
 struct Slot<F> {
@@ -51,7 +53,7 @@ impl Wake for SlotWaker {
 
     fn wake_by_ref(self: &Arc<Self>) {
         let page = &self.0;
-        // Release pairs with the swap in `collect`. Whoever sets a page's first bit posts the page.
+        // Release pairs with the swap in `next_woken`. Whoever sets a page's first bit posts the page.
         if page.bits.fetch_or(self.1, Ordering::Release) == 0 {
             let mut mail = page.inbox.mail.lock();
             mail.pages.push(page.index);
@@ -74,6 +76,7 @@ impl<F> Slots<F> {
             pages: Vec::new(),
             inbox,
             stirred_pages: Vec::new(),
+            woken: (0, 0),
         }
     }
 
@@ -97,14 +100,19 @@ impl<F> Slots<F> {
     }
 
     #[inline]
-    pub fn occupy(&mut self) {
-        self.free.pop();
+    pub fn occupy(&mut self) -> usize {
+        self.free.pop().unwrap_or_else(|| {
+            self.grow();
+            self.occupy()
+        })
     }
 
     #[cold]
     fn grow(&mut self) -> usize {
         let index = self.slots.len();
         if index / PAGE == self.pages.len() {
+            self.slots.reserve(16);
+            self.free.reserve(16);
             let (bits, inbox) = (AtomicU64::new(0), self.inbox.clone());
             self.pages.push(Arc::new(Page { bits, index: index / PAGE, inbox }));
         }
@@ -134,33 +142,49 @@ impl<F> Slots<F> {
         self.slots.iter().filter_map(|slot| (*slot.task).as_ref())
     }
 
-    /// Reports each slot woken since the last call. It may have been emptied or reused since.
+    /// Lines up the pages that were stirred, once those from the last time are worked off.
     #[inline]
-    pub fn collect(&mut self, mut woken: impl FnMut(usize)) {
-        if !self.inbox.stirred.load(Ordering::Relaxed) {
-            return;
-        }
-        let mut mail = self.inbox.mail.lock();
-        self.inbox.stirred.store(false, Ordering::Relaxed);
-        mem::swap(&mut mail.pages, &mut self.stirred_pages);
-        drop(mail);
-        for page in self.stirred_pages.drain(..) {
-            let mut bits = self.pages[page].bits.swap(0, Ordering::Acquire);
-            while bits != 0 {
-                woken(page * PAGE + bits.trailing_zeros() as usize);
-                bits &= bits - 1;
-            }
+    pub fn collect(&mut self) {
+        if !self.has_woken() && self.is_stirred() {
+            let mut mail = self.inbox.mail.lock();
+            self.inbox.stirred.store(false, Ordering::Relaxed);
+            mem::swap(&mut mail.pages, &mut self.stirred_pages);
+            drop(mail);
+            self.stirred_pages.reverse();
         }
     }
 
-    /// Has the task woken when a slot is, or at once if one has been since the last `collect`.
+    /// Whether a slot has been woken since the last `collect`. It may be out of date.
+    #[inline]
+    pub fn is_stirred(&self) -> bool {
+        self.inbox.stirred.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    fn has_woken(&self) -> bool {
+        self.woken.1 != 0 || !self.stirred_pages.is_empty()
+    }
+
+    /// The next slot that `collect` lined up. It may have been emptied or reused since its wake.
+    #[inline]
+    pub fn next_woken(&mut self) -> Option<usize> {
+        while self.woken.1 == 0 {
+            let page = self.stirred_pages.pop()?;
+            self.woken = (page * PAGE, self.pages[page].bits.swap(0, Ordering::Acquire));
+        }
+        let (first, bits) = self.woken;
+        self.woken.1 = bits & (bits - 1);
+        Some(first + bits.trailing_zeros() as usize)
+    }
+
+    /// Has the task woken when a slot is, or at once if one is still to be polled.
     pub fn park(&mut self, cx: &mut Context<'_>) {
         if self.len() == 0 {
             return;
         }
         let waker = cx.waker().clone();
         let mut mail = self.inbox.mail.lock();
-        if mail.pages.is_empty() {
+        if mail.pages.is_empty() && !self.has_woken() {
             let _stale = mail.parent.replace(waker);
             return drop(mail);
         }

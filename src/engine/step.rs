@@ -96,14 +96,21 @@ impl<S: Source, P: Step<S::Item, S::Error>> Source for Stepped<S, P> {
             return one_by_one(self, cx, credit, each);
         }
         let (this, mut own_end) = (self.project(), None);
-        let run = this.source.poll_run(cx, credit, &mut |item| match this.step.item(item) {
-            Verdict::Emit(item) => each(item),
-            Verdict::Skip => true,
-            Verdict::End(end) => {
-                own_end = Some(end);
-                false
-            }
-        });
+        let run = this.source.poll_run(
+            cx,
+            credit,
+            &mut inlined(
+                #[inline(always)]
+                |item| match this.step.item(item) {
+                    Verdict::Emit(item) => each(item),
+                    Verdict::Skip => true,
+                    Verdict::End(end) => {
+                        own_end = Some(end);
+                        false
+                    }
+                },
+            ),
+        );
         match run {
             Run::Paused => own_end.map_or(Run::Paused, Run::Ended),
             Run::Waiting => Run::Waiting,

@@ -1,7 +1,7 @@
 use super::input::emit_held;
 use super::prelude::*;
-use crate::rt::{Alarm, Deadline};
-use std::time::Duration;
+use crate::rt::Alarm;
+use std::time::{Duration, Instant};
 
 pin_project! {
     /// Limits each wait for an item. A wait that has begun goes on under closed credit.
@@ -11,7 +11,7 @@ pin_project! {
         limit: Duration,
         error: Option<F>,
         // Set while waiting.
-        deadline: Option<Deadline>,
+        since: Option<Instant>,
         held: Option<T>,
         alarm: Alarm,
     }
@@ -20,7 +20,7 @@ pin_project! {
 impl<S, T, E, F> Timeout<S, T, E, F> {
     pub fn new(source: Option<S>, limit: Duration, error: F) -> Self {
         let (input, alarm) = (Input::new(source), Alarm::default());
-        Self { input, limit, error: Some(error), deadline: None, held: None, alarm }
+        Self { input, limit, error: Some(error), since: None, held: None, alarm }
     }
 }
 
@@ -35,11 +35,11 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce() -> E> Source for Timeout<
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let mut this = self.project();
-        if this.held.is_none() && (credit.is_open() || this.deadline.is_some()) {
+        if this.held.is_none() && (credit.is_open() || this.since.is_some()) {
             match this.input.as_mut().pull(cx, credit, Ask::open(credit.demand().max(1))) {
-                Poll::Ready(item) => (*this.held, *this.deadline) = (item, None),
+                Poll::Ready(item) => (*this.held, *this.since) = (item, None),
                 Poll::Pending => {
-                    ready!(this.alarm.poll_wait(cx, this.deadline, *this.limit));
+                    ready!(this.alarm.poll_wait(cx, this.since, *this.limit));
                     return Poll::Ready(
                         this.error.take().map_or(Ok(()), |error| Err(error())).into(),
                     );

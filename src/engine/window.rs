@@ -6,9 +6,9 @@ use super::input::emit_held;
 use super::prelude::*;
 use super::relay::{Duo, Seat};
 use crate::core::Error;
-use crate::rt::{Alarm, Deadline};
+use crate::rt::Alarm;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 struct Cutter<S, T> {
     input: Pin<Box<Input<S, Error>>>,
@@ -16,7 +16,7 @@ struct Cutter<S, T> {
     wait: Option<Duration>,
     /// The open window, and how many more items it takes.
     open: Option<(Outlet<T>, usize)>,
-    deadline: Option<Deadline>,
+    since: Option<Instant>,
     /// How many windows have been opened.
     count: u64,
     /// A window that the outer source has yet to emit.
@@ -33,7 +33,7 @@ impl<S, T> Cutter<S, T> {
     }
 
     fn close(&mut self, end: Result<(), Error>) {
-        self.deadline = None;
+        self.since = None;
         if let Some((window, _)) = self.open.take() {
             window.close(end);
         }
@@ -47,7 +47,7 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
     /// Moves one item into a window, or closes one.
     fn advance(&mut self, cx: &mut Context<'_>, credit: Credit<'_>, ask: Ask) -> Poll<()> {
         if let Some(wait) = self.wait.filter(|_| self.open.is_some())
-            && self.alarm.poll_wait(cx, &mut self.deadline, wait).is_ready()
+            && self.alarm.poll_wait(cx, &mut self.since, wait).is_ready()
         {
             self.close(Ok(()));
             return Poll::Ready(());
@@ -65,7 +65,7 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
             let (window, reader) = Outlet::pair(self.size, Overflow::Wait);
             self.unsent = Some(reader);
             self.count += 1;
-            self.deadline = self.wait.map(|wait| Deadline::after(self.alarm.now(), wait));
+            self.since = self.wait.map(|_| self.alarm.now());
             (window, self.size)
         });
         // The rest of a window that was dropped is passed over.
@@ -87,7 +87,7 @@ impl<S, T> Windows<S, T> {
             size,
             wait,
             open: None,
-            deadline: None,
+            since: None,
             count: 0,
             unsent: None,
             outer_is_gone: false,

@@ -54,27 +54,42 @@ impl Alarm {
     /// Waits for `deadline`.
     #[inline]
     pub fn poll(&mut self, cx: &mut Context<'_>, deadline: Deadline) -> Poll<()> {
-        self.poll_wait(cx, &mut Some(deadline), Duration::ZERO)
+        let now = self.now();
+        self.poll_at(cx, now, deadline)
     }
 
-    /// Waits for `deadline`, which is first set to `wait` from now if it is not yet set.
+    /// Waits until `wait` after `start`, which is first set to now if it is not yet set. An alarm
+    /// that is used in this way must always be given the same `wait`.
     #[inline]
     pub fn poll_wait(
         &mut self,
         cx: &mut Context<'_>,
-        deadline: &mut Option<Deadline>,
+        start: &mut Option<Instant>,
         wait: Duration,
     ) -> Poll<()> {
         let now = self.now();
-        let Deadline::At(at) = *deadline.get_or_insert_with(|| Deadline::after(now, wait)) else {
+        let start = *start.get_or_insert(now);
+        // The timer was set for an earlier start, so the deadline need not even be worked out.
+        if self.will_wake(cx, now).is_some() {
             return Poll::Pending;
-        };
-        match &self.armed {
-            _ if at <= now => Poll::Ready(()),
-            Some((armed, waker)) if now < *armed && *armed <= at && waker.will_wake(cx.waker()) => {
-                Poll::Pending
+        }
+        self.poll_at(cx, now, Deadline::after(start, wait))
+    }
+
+    /// When the timer will wake this task, if it has yet to.
+    #[inline]
+    fn will_wake(&self, cx: &Context<'_>, now: Instant) -> Option<Instant> {
+        let (armed, waker) = self.armed.as_ref()?;
+        (now < *armed && waker.will_wake(cx.waker())).then_some(*armed)
+    }
+
+    fn poll_at(&mut self, cx: &mut Context<'_>, now: Instant, deadline: Deadline) -> Poll<()> {
+        match deadline {
+            Deadline::At(at) if at <= now => Poll::Ready(()),
+            Deadline::At(at) if self.will_wake(cx, now).is_none_or(|armed| armed > at) => {
+                self.arm(cx, at)
             }
-            _ => self.arm(cx, at),
+            _ => Poll::Pending,
         }
     }
 
@@ -95,14 +110,14 @@ impl Alarm {
 /// assert_eq!(time.elapsed(), ms(50));
 /// ```
 pub fn sleep(duration: Duration) -> Sleep {
-    Sleep { duration, deadline: None, alarm: Alarm::default() }
+    Sleep { duration, start: None, alarm: Alarm::default() }
 }
 
 /// The future of [`sleep`].
 #[must_use = "futures do nothing unless awaited"]
 pub struct Sleep {
     duration: Duration,
-    deadline: Option<Deadline>,
+    start: Option<Instant>,
     alarm: Alarm,
 }
 
@@ -111,7 +126,7 @@ impl Future for Sleep {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let this = self.get_mut();
-        this.alarm.poll_wait(cx, &mut this.deadline, this.duration)
+        this.alarm.poll_wait(cx, &mut this.start, this.duration)
     }
 }
 
