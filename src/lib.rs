@@ -1,6 +1,44 @@
 //! Reactive Streams for `futures::Stream`, on any executor.
-
+//!
+//! A [`Flux`] is a stream whose every poll carries the consumer's demand. So a source learns how
+//! much is wanted, work in flight goes on while the consumer is busy, a crashed producer is an
+//! error, and every buffer has an exact bound.
+//!
+//! ```
+//! use creditflow::{Error, Flux, rt};
+//!
+//! let rows = Flux::paged(0, 1..=1000, |from, count| async move {
+//!     assert_eq!(count, 3, "`take` is heard across the task");
+//!     Ok::<_, Error>(((from..from + count).collect(), Some(from + count)))
+//! });
+//! let three = rows.run_on(rt::Threads).map(|row| row * 10).take(3).collect::<Vec<_>>();
+//! assert_eq!(rt::block_on(three).unwrap(), [0, 10, 20]);
+//! ```
+//!
+//! # Where things are
+//!
+//! | For | See |
+//! |---|---|
+//! | Sources, operators and terminals | [`Flux`], and [`Mono`] for at most one item |
+//! | Producers that push | [`Flux::channel`], [`Emitter`], [`Flux::from_callback`] |
+//! | Several readers | [`Flux::share`], [`SubmissionPublisher`], [`Var`] |
+//! | Many sources on one task | [`Dispatcher`] |
+//! | Reactive Streams interfaces | [`Publisher`], [`Subscriber`], [`Subscription`], [`Processor`] |
+//! | Executors and clocks | [`rt`] |
+//! | Your own source or operator | [`Source`], [`Credit`] |
+//!
+//! The features `tokio`, `smol` and `async-std` add backends; `io`, `http` and `redis` add
+//! connectors; `testkit` adds virtual time, which the examples in these docs run on; and `tracing`
+//! adds `Flux::log`. None is on by default.
+//!
+#![doc = include_str!("../docs/concepts.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
+
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/testing.md"))]
+struct Manual;
 
 mod connect;
 mod core;

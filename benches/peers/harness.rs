@@ -131,7 +131,7 @@ impl Table {
     }
 
     pub fn wants(&self, name: &str) -> bool {
-        self.filter.split(',').any(|part| name.contains(part))
+        self.filter.split(';').any(|part| name.contains(part))
     }
 
     pub fn row(&mut self, name: &str, goal: Option<f64>, contenders: &[Contender<'_>]) {

@@ -1,6 +1,6 @@
 //! Sets creditflow beside the fastest crates that do the same job, and prints one Markdown table.
 //!
-//! `cargo bench --bench peers -- [FILTER] [--chart FILE.svg]`
+//! `cargo bench --bench peers -- ["PART OF A NAME;ANOTHER"] [--chart FILE.svg]`
 
 #[macro_use]
 mod harness;

@@ -27,6 +27,8 @@ struct Slot<F> {
 /// The wake bits of 64 slots.
 struct Page {
     bits: AtomicU64,
+    /// Whether the page is in the inbox. It is set under the inbox's lock.
+    posted: AtomicBool,
     index: usize,
     inbox: Arc<Inbox>,
 }
@@ -52,17 +54,28 @@ impl Wake for SlotWaker {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let page = &self.0;
-        // Release pairs with the swap in `next_woken`. Whoever sets a page's first bit posts the page.
-        if page.bits.fetch_or(self.1, Ordering::Release) == 0 {
-            let mut mail = page.inbox.mail.lock();
-            mail.pages.push(page.index);
-            page.inbox.stirred.store(true, Ordering::Relaxed);
-            let parent = mail.parent.take();
-            drop(mail);
-            if let Some(parent) = parent {
-                parent.wake();
-            }
+        // `next_woken` clears `posted` and then swaps the bits. If that swap comes first, this
+        // acquires it and sees `posted` cleared; if not, the swap sees this bit.
+        self.0.bits.fetch_or(self.1, Ordering::AcqRel);
+        if !self.0.posted.load(Ordering::Relaxed) {
+            self.0.post();
+        }
+    }
+}
+
+impl Page {
+    #[cold]
+    fn post(&self) {
+        let mut mail = self.inbox.mail.lock();
+        if self.posted.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        mail.pages.push(self.index);
+        self.inbox.stirred.store(true, Ordering::Relaxed);
+        let parent = mail.parent.take();
+        drop(mail);
+        if let Some(parent) = parent {
+            parent.wake();
         }
     }
 }
@@ -114,7 +127,12 @@ impl<F> Slots<F> {
             self.slots.reserve(16);
             self.free.reserve(16);
             let (bits, inbox) = (AtomicU64::new(0), self.inbox.clone());
-            self.pages.push(Arc::new(Page { bits, index: index / PAGE, inbox }));
+            self.pages.push(Arc::new(Page {
+                bits,
+                posted: AtomicBool::new(false),
+                index: index / PAGE,
+                inbox,
+            }));
         }
         let waker = Arc::new(SlotWaker(self.pages[index / PAGE].clone(), 1 << (index % PAGE)));
         self.slots.push(Slot { task: Box::pin(None), waker: waker.into() });
@@ -170,7 +188,8 @@ impl<F> Slots<F> {
     pub fn next_woken(&mut self) -> Option<usize> {
         while self.woken.1 == 0 {
             let page = self.stirred_pages.pop()?;
-            self.woken = (page * PAGE, self.pages[page].bits.swap(0, Ordering::Acquire));
+            self.pages[page].posted.swap(false, Ordering::Relaxed);
+            self.woken = (page * PAGE, self.pages[page].bits.swap(0, Ordering::AcqRel));
         }
         let (first, bits) = self.woken;
         self.woken.1 = bits & (bits - 1);

@@ -158,6 +158,7 @@ impl Flux<Infallible> {
     ///
     /// `fetch` gets the cursor and a page size, which is the current demand held within `sizes`. It
     /// returns the rows and the next cursor, or `None` after the last page.
+    /// A graceful stop lets a fetch that has begun finish.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};

@@ -75,6 +75,8 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
 
     /// [`map_unordered`](Self::map_unordered) with each call spawned on `executor`.
     ///
+    /// A call that panics ends the flux. To go on, use `map_unordered` with [`rt::spawn`].
+    ///
     /// ```
     /// # use creditflow::{*, testkit::*};
     /// let squares = Flux::iter(1..=3).spawn_unordered(2, rt::Threads, |x| async move { x * x });
