@@ -211,7 +211,12 @@ impl<T> Multicast<T> {
             if !started {
                 self.shown.store(UNBOUNDED, Ordering::Relaxed);
             } else if pump.upstream.is_ok() {
-                let (wanted, is_idle) = pump.read(&self.fanout, cx, credit.for_inner());
+                // A panic of upstream is its end, which comes after what is already in the batch.
+                let read = catch(|| pump.read(&self.fanout, cx, credit.for_inner()));
+                let (wanted, is_idle) = read.unwrap_or_else(|panic| {
+                    pump.upstream = Err(Err(panic));
+                    (0, false)
+                });
                 self.shown.store(wanted, Ordering::Relaxed);
                 if !is_idle {
                     self.signal.flag.store(true, Ordering::Relaxed);
@@ -220,8 +225,11 @@ impl<T> Multicast<T> {
             pump.hand_out(&self.fanout);
         });
         if let Err(panic) = pumped {
-            pump.upstream = Err(Err(panic.clone()));
-            self.fanout.close(Err(panic), true);
+            // The readers hear of it first, in case what is dropped next panics too.
+            self.fanout.close(Err(panic.clone()), true);
+            pump.upstream = Err(Err(panic));
+            pump.batch.clear();
+            pump.portion.clear();
         }
     }
 }
