@@ -262,10 +262,12 @@ impl<T> Pump<T> {
         credit: Credit<'_>,
     ) -> (usize, bool) {
         let (mut room, mut wanted) = fanout.appetite();
-        if room == 0 && self.room.poll(cx, 1).is_ready() {
+        // Room that was granted may be gone again, if a newcomer's replay has filled its lane.
+        while room == 0 && self.room.poll(cx, 1) == Poll::Ready(Ok(())) {
             self.room.release();
             (room, wanted) = fanout.appetite();
-        } else if room > 0 {
+        }
+        if room > 0 {
             self.room.release();
         }
         while let Ok(upstream) = &mut self.upstream {
