@@ -7,7 +7,7 @@ use crate::core::sync::{AtomicBool, AtomicUsize, Lock, Ordering};
 use crate::core::{Error, WINDOW, catch};
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
-use std::task::Wake;
+use std::task::{Wake, Waker};
 
 /// Which items each reader gets.
 pub trait Spread<T>: Send {
@@ -192,7 +192,8 @@ impl<T> Multicast<T> {
             self.fanout.wake_readers();
         }
         if deserted {
-            self.pump.run(|pump, _| pump.desert());
+            // Whoever has the pump now came after the last reader left, and does the same.
+            self.pump.run(Waker::noop(), |pump, _| pump.desert());
         }
     }
 
@@ -319,11 +320,11 @@ impl<T> Drop for Place<T> {
 impl<T> Member<T> {
     /// Pumps if that could get anywhere, and says whether to look at the lane again.
     #[cold]
-    fn pump(&mut self, credit: Credit<'_>) -> bool {
+    fn pump(&mut self, waker: &Waker, credit: Credit<'_>) -> bool {
         let hub = &*self.place.0;
         let wants_more = self.reader.unmet().div_ceil(2) > hub.shown.load(Ordering::Relaxed);
         (wants_more || hub.signal.flag.load(Ordering::Relaxed))
-            && hub.pump.run(|pump, cx| hub.pump(pump, cx, credit)).is_some()
+            && hub.pump.run(waker, |pump, cx| hub.pump(pump, cx, credit)).is_some()
     }
 }
 
@@ -342,7 +343,7 @@ impl<T> Source for Member<T> {
             if let Poll::Ready(signal) = Pin::new(&mut this.reader).poll_signal(cx, credit) {
                 return Poll::Ready(signal);
             }
-            if !this.pump(credit) {
+            if !this.pump(cx.waker(), credit) {
                 return Poll::Pending;
             }
             ready!(credit.spend(cx));

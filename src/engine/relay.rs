@@ -6,36 +6,53 @@ use std::task::{Context, Wake, Waker};
 
 /// Holds a baton that is taken out of the lock to be used, so that nobody ever blocks on it.
 pub struct Relay<B> {
-    /// The baton, and whether somebody came for it while it was out.
-    rack: Lock<(Option<Box<B>>, bool)>,
+    rack: Lock<Rack<B>>,
     /// Wakes every runner, since the one that polled last may never poll again.
     everyone: Waker,
 }
 
+struct Rack<B> {
+    baton: Option<Box<B>>,
+    /// Who came for the baton while it was out. Only they are woken when it is back: if its holder
+    /// were too, two threads could go on missing and waking each other with nothing to do.
+    latecomers: Vec<Waker>,
+}
+
 impl<B> Relay<B> {
     pub fn new(baton: B, everyone: Waker) -> Self {
-        Self { rack: Lock::new((Some(Box::new(baton)), false)), everyone }
+        let rack = Rack { baton: Some(Box::new(baton)), latecomers: Vec::new() };
+        Self { rack: Lock::new(rack), everyone }
     }
 
-    /// Runs with the baton. If it is out, gives `None`, and everyone is woken when it is back.
-    pub fn run<R>(&self, lap: impl FnOnce(&mut B, &mut Context<'_>) -> R) -> Option<R> {
+    /// Runs with the baton. If it is out, gives `None`, and `runner` is woken when it is back.
+    pub fn run<R>(
+        &self,
+        runner: &Waker,
+        lap: impl FnOnce(&mut B, &mut Context<'_>) -> R,
+    ) -> Option<R> {
         struct Return<'a, B>(&'a Relay<B>, Option<Box<B>>);
         impl<B> Drop for Return<'_, B> {
             fn drop(&mut self) {
-                let (_, missed) =
-                    std::mem::replace(&mut *self.0.rack.lock(), (self.1.take(), false));
-                if missed {
-                    self.0.everyone.wake_by_ref();
-                }
+                let back = Rack { baton: self.1.take(), latecomers: Vec::new() };
+                let missed = std::mem::replace(&mut *self.0.rack.lock(), back);
+                missed.latecomers.into_iter().for_each(Waker::wake);
             }
         }
 
-        let mut rack = self.rack.lock();
-        rack.1 = rack.0.is_none();
-        let baton = rack.0.take()?;
-        drop(rack);
-        let mut out = Return(self, Some(baton));
+        let baton = self.rack.lock().baton.take();
+        let mut out = Return(self, Some(baton.or_else(|| self.take_or_wait(runner))?));
         Some(lap(out.1.as_mut()?, &mut Context::from_waker(&self.everyone)))
+    }
+
+    #[cold]
+    fn take_or_wait(&self, runner: &Waker) -> Option<Box<B>> {
+        // Cloned, and dropped if it is not needed, outside the lock.
+        let runner = runner.clone();
+        let mut rack = self.rack.lock();
+        if rack.baton.is_none() && !rack.latecomers.iter().any(|known| known.will_wake(&runner)) {
+            rack.latecomers.push(runner);
+        }
+        rack.baton.take()
     }
 }
 
@@ -79,11 +96,11 @@ impl<B> Duo<B> {
             let waker = cx.waker().clone();
             let _stale = self.seats.0.lock()[seat].replace(waker);
         }
-        self.relay.run(lap)
+        self.relay.run(cx.waker(), lap)
     }
 
     /// Runs with the baton if it is at hand.
     pub fn visit<R>(&self, lap: impl FnOnce(&mut B) -> R) -> Option<R> {
-        self.relay.run(|baton, _| lap(baton))
+        self.relay.run(&self.relay.everyone, |baton, _| lap(baton))
     }
 }
