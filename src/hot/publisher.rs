@@ -103,6 +103,17 @@ impl<T> SubmissionPublisher<T> {
     }
 }
 
+/// Gives a permit's slot back if a `Clone` panics before the delivery that would use it up.
+struct ReservedSlot<'a, T>(Option<&'a Fanout<T>>);
+
+impl<T> Drop for ReservedSlot<'_, T> {
+    fn drop(&mut self) {
+        if let Some(fanout) = self.0 {
+            fanout.unreserve();
+        }
+    }
+}
+
 /// `Clone` is user code, so the copies are made before the lock is taken.
 pub(super) fn copy_to_all<T: Clone>(
     fanout: &Fanout<T>,
@@ -116,7 +127,9 @@ pub(super) fn copy_to_all<T: Clone>(
         item: T,
         reserved: bool,
     ) -> Result<(), (T, Option<Refusal>)> {
+        let slot = ReservedSlot(reserved.then_some(fanout));
         copies[1..].fill_with(|| Some(item.clone()));
+        std::mem::forget(slot);
         copies[0] = Some(item);
         match (fanout.deliver(copies, reserved), copies[0].take()) {
             (Some(Err(refusal)), Some(item)) => Err((item, Some(refusal))),

@@ -104,6 +104,17 @@ impl<T> Claim<T> {
     }
 }
 
+impl<T> Fanout<T> {
+    /// Gives back a slot from [`Claim::use_slot`] that no delivery will use.
+    #[cold]
+    pub fn unreserve(&self) {
+        self.update(|state, wakes| {
+            state.reserved -= 1;
+            state.grant(wakes);
+        });
+    }
+}
+
 impl<T> Drop for Claim<T> {
     fn drop(&mut self) {
         self.release();
