@@ -251,7 +251,9 @@ impl<T> Pump<T> {
         }
         for newcomer in self.audience.iter().filter(|gauge| gauge.number >= greeted) {
             self.spread.greet(&mut self.portion);
-            fanout.append(newcomer, &mut self.portion, None);
+            if !self.portion.is_empty() {
+                fanout.append(newcomer, &mut self.portion, None);
+            }
         }
     }
 

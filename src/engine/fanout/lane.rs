@@ -183,9 +183,8 @@ impl<T> Lane<T> {
         } else {
             self.queue.append(items)
         }
-        if count > 0 {
-            self.arrived(count, wakes);
-        }
+        // A hungry reader is woken even if it got nothing, as it may now have to pump for itself.
+        self.arrived(count, wakes);
     }
 
     #[inline]
