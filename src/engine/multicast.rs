@@ -104,10 +104,17 @@ struct Stale<T> {
     fanout: Weak<Fanout<T>>,
 }
 
+impl<T> Stale<T> {
+    fn mark(&self) {
+        // A store would do, but loom does not order one against the pump's swap.
+        self.flag.swap(true, Ordering::Relaxed);
+    }
+}
+
 impl<T> Wake for Stale<T> {
     fn wake(self: Arc<Self>) {
         // The fanout's lock orders this with each reader's registration and look at the flag.
-        self.flag.store(true, Ordering::Relaxed);
+        self.mark();
         if let Some(fanout) = self.fanout.upgrade() {
             fanout.wake_readers();
         }
@@ -187,7 +194,7 @@ impl<T> Multicast<T> {
         let deserted = members.deserted;
         drop(members);
         // A newcomer pumps when it is polled, and a leaver's demand lapses at the next pump.
-        self.signal.flag.store(true, Ordering::Relaxed);
+        self.signal.mark();
         if starts {
             self.fanout.wake_readers();
         }
@@ -220,7 +227,7 @@ impl<T> Multicast<T> {
                 });
                 self.shown.store(wanted, Ordering::Relaxed);
                 if !is_idle {
-                    self.signal.flag.store(true, Ordering::Relaxed);
+                    self.signal.mark();
                 }
             }
             pump.hand_out(&self.fanout);
