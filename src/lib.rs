@@ -6,6 +6,8 @@ mod core;
 mod engine;
 mod flux;
 mod hot;
+#[cfg(all(test, creditflow_loom))]
+mod models;
 mod mono;
 mod push;
 pub mod rt;

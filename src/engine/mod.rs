@@ -25,7 +25,7 @@ pub mod pair;
 pub mod queue;
 pub mod relay;
 pub mod rerun;
-mod ring;
+pub mod ring;
 pub mod route;
 pub mod slots;
 pub mod step;
