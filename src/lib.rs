@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod connect;
 mod core;
 mod engine;
 mod flux;
@@ -17,6 +18,12 @@ pub mod testkit;
 pub use crate::core::{
     BoxError, Credit, Error, ErrorKind, Signal, Source, Token, UNBOUNDED, WINDOW,
 };
+#[cfg(feature = "http")]
+pub use connect::http;
+#[cfg(feature = "io")]
+pub use connect::io;
+#[cfg(feature = "redis")]
+pub use connect::redis;
 pub use engine::cleanup::Ending;
 pub use engine::detour::Items;
 pub use engine::fanout::{Overflow, Reader, Refusal};
@@ -34,4 +41,4 @@ pub use mono::{BoxMono, Mono};
 pub use push::{
     FluxProcessor, FluxPublisher, Inlet, Processor, Publisher, Subscriber, Subscription,
 };
-pub use rt::{sleep, timeout};
+pub use rt::{Sleep, sleep, timeout};

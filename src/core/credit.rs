@@ -18,6 +18,42 @@ pub(crate) fn less(demand: usize, n: usize) -> usize {
 type Brand<'c> = PhantomData<fn(&'c ()) -> &'c ()>;
 
 /// The right to emit one item in this poll. It comes only from [`Credit::token`].
+///
+/// It cannot be made up:
+///
+/// ```compile_fail,E0423
+/// fn emit<'c>() -> creditflow::Signal<'c, u8, ()> {
+///     creditflow::Signal::Next(1, creditflow::Token(std::marker::PhantomData))
+/// }
+/// ```
+///
+/// It cannot be used twice:
+///
+/// ```compile_fail,E0382
+/// # use creditflow::{Signal, Token};
+/// fn emit<'c>(token: Token<'c>) -> [Signal<'c, u8, ()>; 2] {
+///     [Signal::Next(1, token), Signal::Next(2, token)]
+/// }
+/// ```
+///
+/// And it cannot be kept for another poll:
+///
+/// ```compile_fail
+/// # use creditflow::{Signal, Token};
+/// fn emit<'earlier: 'c, 'c>(kept: Token<'earlier>) -> Signal<'c, u8, ()> {
+///     Signal::Next(1, kept)
+/// }
+/// ```
+///
+/// While this, with the token of the same poll, compiles:
+///
+/// ```
+/// # use creditflow::{Signal, Token};
+/// fn emit<'c>(token: Token<'c>) -> Signal<'c, u8, ()> {
+///     Signal::Next(1, token)
+/// }
+/// assert_eq!(size_of::<Token>(), 0);
+/// ```
 #[derive(Debug)]
 pub struct Token<'c>(Brand<'c>);
 
@@ -124,6 +160,18 @@ impl<'c> Credit<'c> {
         self.budget.dropped.set(self.budget.dropped.get() + items);
     }
 
+    /// How many turns a loop may take. It is at least one, so that every poll gets somewhere.
+    #[inline]
+    pub(crate) fn allowance(self) -> usize {
+        self.budget.left.get().max(1) as usize
+    }
+
+    /// Counts turns against the budget without yielding.
+    #[inline]
+    pub(crate) fn charge(self, turns: usize) {
+        self.budget.left.set(self.budget.left.get() - turns as isize);
+    }
+
     pub(crate) fn dropped(self) -> u64 {
         self.budget.dropped.get()
     }
@@ -145,7 +193,7 @@ impl<'c> Credit<'c> {
         cx.waker().wake_by_ref();
     }
 
-    /// The one place where credit opens. The token never leaves it.
+    /// Where an engine's credit opens. The token never leaves it.
     #[inline]
     pub(crate) fn ask<S: Source + ?Sized>(
         self,
@@ -191,6 +239,11 @@ impl Ask {
         Self::new(demand, false)
     }
 
+    #[inline]
+    pub fn is_open(self) -> bool {
+        self.open
+    }
+
     /// What `credit` itself would show.
     #[inline]
     pub fn like(credit: Credit<'_>) -> Self {
@@ -234,6 +287,12 @@ impl Budget {
         let polled = poll(cx, budget.credit());
         *left = if polled.is_ready() { budget.left.get() - 1 } else { Self::FULL };
         polled
+    }
+
+    /// The credit for a run of items.
+    #[inline]
+    pub fn unbounded(&self) -> Credit<'_> {
+        Credit { demand: UNBOUNDED, open: true, ..self.credit() }
     }
 
     /// Closed credit with no demand, through which a driver pulls.
