@@ -7,9 +7,10 @@ mod subscribers;
 
 use creditflow::testkit::{Conformance, Violation, ms};
 
-/// A broken implementation has to be waited out, so the wait is kept short.
+/// A broken implementation has to be waited out, so the patience is short. The quiet time is long,
+/// so that a thread that is kept off a busy machine's cores does not pass for a silent one.
 fn hasty() -> Conformance {
-    Conformance::new().patience(ms(500))
+    Conformance::new().patience(ms(500)).quiet(ms(200))
 }
 
 /// Runs the cases side by side. `None` is a case that must pass.
