@@ -7,7 +7,7 @@ use crate::core::sync::{AtomicBool, AtomicUsize, Lock, Ordering};
 use crate::core::{Error, WINDOW, catch};
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
-use std::task::Wake;
+use std::task::{Wake, Waker};
 
 /// Which items each reader gets.
 pub trait Spread<T>: Send {
@@ -104,10 +104,17 @@ struct Stale<T> {
     fanout: Weak<Fanout<T>>,
 }
 
+impl<T> Stale<T> {
+    fn mark(&self) {
+        // A store would do, but loom does not order one against the pump's swap.
+        self.flag.swap(true, Ordering::Relaxed);
+    }
+}
+
 impl<T> Wake for Stale<T> {
     fn wake(self: Arc<Self>) {
         // The fanout's lock orders this with each reader's registration and look at the flag.
-        self.flag.store(true, Ordering::Relaxed);
+        self.mark();
         if let Some(fanout) = self.fanout.upgrade() {
             fanout.wake_readers();
         }
@@ -187,12 +194,13 @@ impl<T> Multicast<T> {
         let deserted = members.deserted;
         drop(members);
         // A newcomer pumps when it is polled, and a leaver's demand lapses at the next pump.
-        self.signal.flag.store(true, Ordering::Relaxed);
+        self.signal.mark();
         if starts {
             self.fanout.wake_readers();
         }
         if deserted {
-            self.pump.run(|pump, _| pump.desert());
+            // Whoever has the pump now came after the last reader left, and does the same.
+            self.pump.run(Waker::noop(), |pump, _| pump.desert());
         }
     }
 
@@ -211,17 +219,25 @@ impl<T> Multicast<T> {
             if !started {
                 self.shown.store(UNBOUNDED, Ordering::Relaxed);
             } else if pump.upstream.is_ok() {
-                let (wanted, is_idle) = pump.read(&self.fanout, cx, credit.for_inner());
+                // A panic of upstream is its end, which comes after what is already in the batch.
+                let read = catch(|| pump.read(&self.fanout, cx, credit.for_inner()));
+                let (wanted, is_idle) = read.unwrap_or_else(|panic| {
+                    pump.upstream = Err(Err(panic));
+                    (0, false)
+                });
                 self.shown.store(wanted, Ordering::Relaxed);
                 if !is_idle {
-                    self.signal.flag.store(true, Ordering::Relaxed);
+                    self.signal.mark();
                 }
             }
             pump.hand_out(&self.fanout);
         });
         if let Err(panic) = pumped {
-            pump.upstream = Err(Err(panic.clone()));
-            self.fanout.close(Err(panic), true);
+            // The readers hear of it first, in case what is dropped next panics too.
+            self.fanout.close(Err(panic.clone()), true);
+            pump.upstream = Err(Err(panic));
+            pump.batch.clear();
+            pump.portion.clear();
         }
     }
 }
@@ -242,7 +258,9 @@ impl<T> Pump<T> {
         }
         for newcomer in self.audience.iter().filter(|gauge| gauge.number >= greeted) {
             self.spread.greet(&mut self.portion);
-            fanout.append(newcomer, &mut self.portion, None);
+            if !self.portion.is_empty() {
+                fanout.append(newcomer, &mut self.portion, None);
+            }
         }
     }
 
@@ -254,10 +272,12 @@ impl<T> Pump<T> {
         credit: Credit<'_>,
     ) -> (usize, bool) {
         let (mut room, mut wanted) = fanout.appetite();
-        if room == 0 && self.room.poll(cx, 1).is_ready() {
+        // Room that was granted may be gone again, if a newcomer's replay has filled its lane.
+        while room == 0 && self.room.poll(cx, 1) == Poll::Ready(Ok(())) {
             self.room.release();
             (room, wanted) = fanout.appetite();
-        } else if room > 0 {
+        }
+        if room > 0 {
             self.room.release();
         }
         while let Ok(upstream) = &mut self.upstream {
@@ -309,11 +329,11 @@ impl<T> Drop for Place<T> {
 impl<T> Member<T> {
     /// Pumps if that could get anywhere, and says whether to look at the lane again.
     #[cold]
-    fn pump(&mut self, credit: Credit<'_>) -> bool {
+    fn pump(&mut self, waker: &Waker, credit: Credit<'_>) -> bool {
         let hub = &*self.place.0;
         let wants_more = self.reader.unmet().div_ceil(2) > hub.shown.load(Ordering::Relaxed);
         (wants_more || hub.signal.flag.load(Ordering::Relaxed))
-            && hub.pump.run(|pump, cx| hub.pump(pump, cx, credit)).is_some()
+            && hub.pump.run(waker, |pump, cx| hub.pump(pump, cx, credit)).is_some()
     }
 }
 
@@ -332,7 +352,7 @@ impl<T> Source for Member<T> {
             if let Poll::Ready(signal) = Pin::new(&mut this.reader).poll_signal(cx, credit) {
                 return Poll::Ready(signal);
             }
-            if !this.pump(credit) {
+            if !this.pump(cx.waker(), credit) {
                 return Poll::Pending;
             }
             ready!(credit.spend(cx));
