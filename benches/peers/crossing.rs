@@ -154,8 +154,8 @@ pub async fn hub(range: Range<u64>, on: On, readers: usize) -> u64 {
 }
 
 macro_rules! beside_broadcasts {
-    ($table:expr, $name:expr, $ours:ident) => {
-        row! { $table, $name, Some(3.0), Job::new(On::TwoThreads, 100_000), |range, on|
+    ($table:expr, $name:expr, $goal:expr, $on:expr, $ours:ident) => {
+        row! { $table, $name, $goal, Job::new($on, 100_000), |range, on|
             "ours" => $ours(range, on, 4).await,
             "4 crossfire channels" => {
                 let (senders, receivers): (Vec<_>, Vec<_>) = (0..4).map(|_| crossfire::spsc::bounded_async(QUEUE)).unzip();
@@ -200,8 +200,14 @@ pub fn goals(table: &mut Table) {
         beside_channels!(table, name, Some(goal), job, u64::make, |range, on| ours!(Flux::iter(range).run_on(on.executor())),
             "[fibre, batched by hand]" => batched_by_hand(range, on).await);
     }
-    beside_broadcasts!(table, "1 to 4 readers, `share`", hub);
-    beside_broadcasts!(table, "1 to 4 readers, `SubmissionPublisher`", publisher);
+    beside_broadcasts!(table, "1 to 4 readers, `share`", Some(3.0), On::TwoThreads, hub);
+    beside_broadcasts!(
+        table,
+        "1 to 4 readers, `SubmissionPublisher`",
+        Some(3.0),
+        On::TwoThreads,
+        publisher
+    );
     beside_channels!(table, "`channel`, 1 producer", Some(1.0), two, u64::make, |range, on| {
         channel(std::iter::once(range), on).await
     });
@@ -249,6 +255,22 @@ pub fn variations(table: &mut Table) {
     beside_channels!(table, "push bridge, both ways", None, job, u64::make, |range, on| {
         ours!(Flux::from_publisher(Flux::iter(range).into_publisher(on.executor())))
     });
+    beside_channels!(
+        table,
+        "`channel`, 1 thread",
+        None,
+        Job::new(On::OneThread, 200_000),
+        u64::make,
+        |range, on| channel(std::iter::once(range), on).await
+    );
+    beside_broadcasts!(table, "1 to 4 readers, `share`, 1 thread", None, On::OneThread, hub);
+    beside_broadcasts!(
+        table,
+        "1 to 4 readers, `SubmissionPublisher`, 1 thread",
+        None,
+        On::OneThread,
+        publisher
+    );
     hop::<String>(table, "task hop, `String`", job);
     hop::<[u64; 128]>(table, "task hop, 1 KiB", Job::new(On::TwoThreads, 50_000));
     hop::<u64>(table, "task hop, `rt::Threads`", Job::new(On::Threads, 200_000));

@@ -245,6 +245,11 @@ impl Ask {
         self.open
     }
 
+    #[inline]
+    pub fn demand(self) -> usize {
+        self.demand
+    }
+
     /// What `credit` itself would show.
     #[inline]
     pub fn like(credit: Credit<'_>) -> Self {

@@ -3,7 +3,7 @@
 //! A terminal's loop pays for each stage's state on each item. Turned inside out, the loop sits in
 //! the source and that state stays in registers. Demand is unbounded here, so there is none to count.
 
-use super::{Credit, Source, UNBOUNDED};
+use super::{Ask, Credit, Source, UNBOUNDED, less};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -39,10 +39,38 @@ pub fn just_one<S: Source + ?Sized>(
     credit: Credit<'_>,
     each: &mut impl FnMut(S::Item) -> bool,
 ) -> Option<Run<S::Error>> {
-    match credit.pull(source, cx, UNBOUNDED) {
+    step(source, cx, credit, Ask::open(UNBOUNDED), each)
+}
+
+#[inline(always)]
+fn step<S: Source + ?Sized>(
+    source: Pin<&mut S>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    ask: Ask,
+    each: &mut impl FnMut(S::Item) -> bool,
+) -> Option<Run<S::Error>> {
+    match credit.ask(source, cx, ask) {
         Poll::Ready(Some(Ok(item))) => Run::after(1, each(item), cx, credit),
         Poll::Ready(end) => Some(Run::Ended(end.transpose().map(drop))),
         Poll::Pending => Some(Run::Waiting),
+    }
+}
+
+/// A run for a consumer whose demand is bounded, or whose credit is closed.
+#[inline(always)]
+pub(crate) fn counted<S: Source>(
+    mut source: Pin<&mut S>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    mut ask: Ask,
+    each: &mut impl FnMut(S::Item) -> bool,
+) -> Run<S::Error> {
+    loop {
+        if let Some(run) = step(source.as_mut(), cx, credit, ask, each) {
+            return run;
+        }
+        ask = Ask::open(less(ask.demand(), 1));
     }
 }
 

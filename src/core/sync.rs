@@ -20,8 +20,26 @@ impl<T> Lock<T> {
         Self(sync::Mutex::new(value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
+        #[cfg(not(all(test, creditflow_loom)))]
+        if let Ok(guard) = self.0.try_lock() {
+            return guard;
+        }
+        self.lock_contended()
+    }
+
+    /// Stays away for a while, so that the holder does a burst of work with the cache line to itself.
+    /// Two cores that take strict turns pay for a transfer on every item.
+    #[cold]
+    fn lock_contended(&self) -> Guard<'_, T> {
+        #[cfg(not(all(test, creditflow_loom)))]
+        for _ in 0..8 {
+            (0..128).for_each(|_| std::hint::spin_loop());
+            if let Ok(guard) = self.0.try_lock() {
+                return guard;
+            }
+        }
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

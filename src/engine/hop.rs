@@ -5,6 +5,7 @@
 
 use super::prelude::*;
 use super::ring::{Rx, Tx, ring};
+use crate::core::run::counted;
 use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Bell, Lock, Ordering};
 use crate::core::{Budget, Error, catch};
 use crate::rt::{Executor, Override};
@@ -48,8 +49,8 @@ pub struct Hop<T, E, F> {
     start: Option<Box<dyn FnOnce() + Send>>,
     lost: Option<F>,
     taken: u64,
-    /// `taken` is published when it gets here, half a window after the last time.
-    publish_at: u64,
+    /// `taken` as it was last published. That is due again half a window later.
+    published: u64,
     half_window: u64,
     target: u64,
     draining: bool,
@@ -76,7 +77,7 @@ impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
         let (tx, items) = ring(window.min((8192 / size_of::<T>().max(1)).clamp(1, 256)));
         let (window, half_window) = (window as u64, window.div_ceil(2) as u64);
         let may_block = executor.may_block();
-        let sender = Sender { link: link.clone(), items: tx, sent: 0, window, may_block };
+        let sender = Sender { link: link.clone(), items: Some(tx), sent: 0, window, may_block };
         let start: Box<dyn FnOnce() + Send> = Box::new(move || {
             executor.spawn(Box::pin(Pump {
                 source: Some(source),
@@ -91,7 +92,7 @@ impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
             start,
             lost,
             taken: 0,
-            publish_at: 0,
+            published: 0,
             half_window,
             target: 0,
             draining: false,
@@ -106,7 +107,8 @@ impl<T, E, F: FnOnce(Error) -> E> Hop<T, E, F> {
     fn take<'c>(&mut self, credit: Credit<'c>) -> Option<Signal<'c, T, E>> {
         let (token, item) = (credit.token()?, self.items.pop()?);
         self.taken += 1;
-        if self.taken >= self.publish_at || credit.is_draining() != self.draining {
+        if self.taken - self.published >= self.half_window || credit.is_draining() != self.draining
+        {
             self.publish(credit, target(self.taken - 1, credit.demand()));
         }
         Some(Signal::Next(item, token))
@@ -114,7 +116,7 @@ impl<T, E, F: FnOnce(Error) -> E> Hop<T, E, F> {
 
     fn publish(&mut self, credit: Credit<'_>, target: u64) {
         (self.target, self.draining) = (target, credit.is_draining());
-        self.publish_at = self.taken.saturating_add(self.half_window);
+        self.published = self.taken;
         self.link.taken.store(self.taken, Ordering::Relaxed);
         self.link.target.store(target, Ordering::Relaxed);
         self.link.draining.store(self.draining, Ordering::Relaxed);
@@ -130,7 +132,14 @@ impl<T, E, F: FnOnce(Error) -> E> Hop<T, E, F> {
 
     fn wait<'c>(&mut self, cx: &mut Context<'_>, credit: Credit<'c>) -> Poll<Signal<'c, T, E>> {
         let target = target(self.taken, credit.demand());
-        if self.start.is_some() || (target, credit.is_draining()) != (self.target, self.draining) {
+        // Behind a sparse filter the target rises by up to two for each item. To tell of that while
+        // items are still due would have a paged source fetch in dribs and drabs.
+        let (rise, items) = (target.saturating_sub(self.target), self.taken - self.published);
+        let can_wait = self.taken < self.target && items < rise && rise <= 2 * items;
+        if self.start.is_some()
+            || target != self.target && !can_wait
+            || credit.is_draining() != self.draining
+        {
             self.publish(credit, target);
         }
         if let Some(start) = self.start.take() {
@@ -168,6 +177,30 @@ impl<T, E, F: FnOnce(Error) -> E> Source for Hop<T, E, F> {
     ) -> Polled<'c, Self> {
         let this = self.get_mut();
         this.take(credit).map_or_else(|| this.wait(cx, credit), Poll::Ready)
+    }
+
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<E> {
+        loop {
+            if let Some(run) = just_one(self.as_mut(), cx, credit, each) {
+                return run;
+            }
+            // The item that returns credit goes through a single poll.
+            let most = usize::try_from(self.half_window - (self.taken - self.published) - 1)
+                .unwrap_or(UNBOUNDED);
+            let (this, mut count) = (&mut *self, 0);
+            let Some(mut chunk) = this.items.chunk(most) else { continue };
+            let run = at_hand(|| chunk.next().inspect(|_| count += 1), cx, credit, each);
+            this.taken += count;
+            if let Some(run) = run {
+                return run;
+            }
+        }
     }
 
     fn backlog(&self) -> usize {
@@ -218,7 +251,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Future for Pump<S, T, E> {
 
 struct Sender<T, E> {
     link: Arc<Link<E>>,
-    items: Tx<T>,
+    /// Taken out during a poll.
+    items: Option<Tx<T>>,
     sent: u64,
     window: u64,
     may_block: bool,
@@ -239,37 +273,42 @@ impl<T, E> Sender<T, E> {
     {
         let budget = Budget::full();
         let sent_before = self.sent;
-        let polled = 'poll: loop {
+        let Some(mut items) = self.items.take() else { return Poll::Ready(Ok(())) };
+        let polled = loop {
             let terms @ (limit, target, draining) = self.terms();
             let credit = budget.credit().draining(draining);
+            if self.link.cancelled.load(Ordering::Relaxed) {
+                break Poll::Ready(Ok(()));
+            }
+            let (link, may_block, mut sent) = (&*self.link, self.may_block, self.sent);
+            let demand = demand_left(sent, target);
+            let mut send = inlined(
+                #[inline(always)]
+                |item| {
+                    items.push(item);
+                    sent += 1;
+                    if may_block {
+                        link.consumer.ring()
+                    } else {
+                        link.consumer.ring_unfenced()
+                    }
+                    sent < limit && !link.cancelled.load(Ordering::Relaxed)
+                },
+            );
             // The source is polled closed only if fresh terms leave no room.
-            let open = self.sent < limit;
-            loop {
-                if self.link.cancelled.load(Ordering::Relaxed) {
-                    break 'poll Poll::Ready(Ok(()));
+            let run = match Ask::new(demand, self.sent < limit) {
+                // A run may put off a fence, which a task that blocks would never get to.
+                ask if ask.is_open() && demand == UNBOUNDED && !may_block => {
+                    source.as_mut().poll_run(cx, budget.unbounded().draining(draining), &mut send)
                 }
-                match credit.ask(
-                    source.as_mut(),
-                    cx,
-                    Ask::new(demand_left(self.sent, target), open),
-                ) {
-                    Poll::Ready(Some(Ok(item))) => self.items.push(item),
-                    Poll::Ready(Some(Err(error))) => break 'poll Poll::Ready(Err(error)),
-                    Poll::Ready(None) => break 'poll Poll::Ready(Ok(())),
-                    Poll::Pending => break,
-                }
-                self.sent += 1;
-                if self.may_block {
-                    self.link.consumer.ring()
-                } else {
-                    self.link.consumer.ring_unfenced()
-                }
-                if credit.spend(cx).is_pending() {
-                    break 'poll Poll::Pending;
-                }
-                if self.sent == limit {
-                    continue 'poll;
-                }
+                ask => counted(source.as_mut(), cx, credit, ask, &mut send),
+            };
+            self.sent = sent;
+            match run {
+                Run::Ended(end) => break Poll::Ready(end),
+                Run::Paused if credit.spend(cx).is_ready() => continue,
+                Run::Paused => break Poll::Pending,
+                Run::Waiting => {}
             }
             self.link.producer.listen(cx.waker());
             let unchanged = self.terms() == terms && !self.link.cancelled.load(Ordering::Relaxed);
@@ -277,6 +316,7 @@ impl<T, E> Sender<T, E> {
                 break Poll::Pending;
             }
         };
+        self.items = Some(items);
         if polled.is_pending() && self.link.draining.load(Ordering::Relaxed) {
             self.link.backlog.store(source.backlog(), Ordering::Relaxed);
         }

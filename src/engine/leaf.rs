@@ -40,7 +40,7 @@ impl<I: Iterator, E> Source for Iter<I, E> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_run(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

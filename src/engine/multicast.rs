@@ -359,6 +359,22 @@ impl<T> Source for Member<T> {
         }
     }
 
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<Error> {
+        loop {
+            if let Some(run) = just_one(self.as_mut(), cx, credit, each)
+                .or_else(|| self.reader.run_batch(cx, credit, each))
+            {
+                return run;
+            }
+        }
+    }
+
     fn backlog(&self) -> usize {
         self.reader.backlog()
     }

@@ -29,23 +29,29 @@ pub fn ring<T>(size: usize) -> (Tx<T>, Rx<T>) {
 }
 
 impl<T> Tx<T> {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, item: T) {
         if let Err(rtrb::PushError::Full(item)) = self.ring.push(item) {
-            self.grow(item);
+            self.size *= 2;
+            // Dropping the old producer tells the reader to look for a successor.
+            let old =
+                std::mem::replace(&mut self.ring, successor(&self.successors, self.size, item));
+            retire(old);
         }
     }
-
-    #[cold]
-    fn grow(&mut self, item: T) {
-        self.size *= 2;
-        let (producer, consumer) = RingBuffer::new(self.size);
-        self.successors.lock().push_back(consumer);
-        // Dropping the old producer tells the reader to look for a successor.
-        self.ring = producer;
-        self.push(item);
-    }
 }
+
+// These take no `&mut Tx`, which would keep a producer's loop from holding it in registers.
+#[cold]
+fn successor<T>(successors: &Lock<VecDeque<Consumer<T>>>, size: usize, item: T) -> Producer<T> {
+    let (mut producer, consumer) = RingBuffer::new(size);
+    assert!(producer.push(item).is_ok(), "a new ring has room");
+    successors.lock().push_back(consumer);
+    producer
+}
+
+#[cold]
+fn retire<T>(_ring: Producer<T>) {}
 
 impl<T> Rx<T> {
     #[inline]
@@ -55,6 +61,12 @@ impl<T> Rx<T> {
             Err(_) if self.is_empty() => None,
             Err(_) => self.ring.pop().ok(),
         }
+    }
+
+    /// Up to `most` items that are at hand. Those that are not taken stay in the ring.
+    #[inline]
+    pub fn chunk(&mut self, most: usize) -> Option<impl Iterator<Item = T>> {
+        self.ring.read_chunk(self.ring.slots().min(most)).ok().map(IntoIterator::into_iter)
     }
 
     pub fn is_empty(&mut self) -> bool {

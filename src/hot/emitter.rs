@@ -70,7 +70,7 @@ impl<T> Emitter<T> {
     /// assert_eq!(emitter.offer('b').unwrap_err().item, 'b');
     /// ```
     #[doc(alias("try_send", "tryEmitNext"))]
-    #[inline]
+    #[inline(always)]
     pub fn offer(&self, item: T) -> Result<(), SubmitError<T>> {
         deliver(self.fanout(), self.copier, item, false)
     }
@@ -91,13 +91,8 @@ impl<T> Emitter<T> {
     /// [`submit_timeout`](Self::submit_timeout).
     #[doc(alias("send"))]
     #[inline]
-    pub async fn submit(&self, item: T) -> Result<(), SubmitError<T>> {
-        match self.offer(item) {
-            Err(SubmitError { item, reason: Refusal::Full }) => {
-                use_permit(self.reserve().await, item)
-            }
-            done => done,
-        }
+    pub fn submit(&self, item: T) -> impl Future<Output = Result<(), SubmitError<T>>> {
+        Submit { emitter: self, item: Some(item), claim: None }
     }
 
     /// [`submit`](Self::submit) for a plain thread or a callback. Do not call it from async code.
@@ -126,7 +121,10 @@ impl<T> Emitter<T> {
     /// ```
     pub async fn submit_timeout(&self, item: T, limit: Duration) -> Result<(), SubmitError<T>> {
         let too_late = Err(SubmitError { item: (), reason: Refusal::Full });
-        use_permit(timeout(limit, self.reserve()).await.unwrap_or(too_late), item)
+        match timeout(limit, self.reserve()).await.unwrap_or(too_late) {
+            Ok(permit) => permit.submit(item),
+            Err(SubmitError { reason, .. }) => Err(SubmitError { item, reason }),
+        }
     }
 
     /// Waits for room for one item, so that it need not be made before it can be sent. A consumer
@@ -259,7 +257,7 @@ impl<T> Emitter<T> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn deliver<T>(
     fanout: &Fanout<T>,
     copier: Option<Copier<T>>,
@@ -273,13 +271,48 @@ pub(super) fn deliver<T>(
     sent.map_err(|(item, reason)| SubmitError { item, reason })
 }
 
-fn use_permit<T>(
-    permit: Result<Permit<T>, SubmitError<()>>,
-    item: T,
-) -> Result<(), SubmitError<T>> {
-    match permit {
-        Ok(permit) => permit.submit(item),
-        Err(SubmitError { reason, .. }) => Err(SubmitError { item, reason }),
+/// Written out, because an `async fn` is not inlined into a producer's loop.
+struct Submit<'a, T> {
+    emitter: &'a Emitter<T>,
+    item: Option<T>,
+    claim: Option<Claim<T>>,
+}
+
+impl<T> Unpin for Submit<'_, T> {}
+
+impl<T> Future for Submit<'_, T> {
+    type Output = Result<(), SubmitError<T>>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        let item = this.item.take().expect("a submit was polled after it finished");
+        if this.claim.is_some() {
+            return this.wait(cx, item);
+        }
+        match this.emitter.offer(item) {
+            Err(SubmitError { item, reason: Refusal::Full }) => this.wait(cx, item),
+            done => Poll::Ready(done),
+        }
+    }
+}
+
+impl<T> Submit<'_, T> {
+    #[inline(never)]
+    fn wait(&mut self, cx: &mut Context<'_>, item: T) -> Poll<Result<(), SubmitError<T>>> {
+        let Emitter { claim, copier, .. } = self.emitter;
+        let claim = self.claim.get_or_insert_with(|| Claim::new(claim.fanout().clone()));
+        match claim.poll(cx, 1) {
+            Poll::Ready(Ok(())) => {
+                let reserved = claim.use_slot();
+                Poll::Ready(deliver(claim.fanout(), *copier, item, reserved))
+            }
+            Poll::Ready(Err(reason)) => Poll::Ready(Err(SubmitError { item, reason })),
+            Poll::Pending => {
+                self.item = Some(item);
+                Poll::Pending
+            }
+        }
     }
 }
 

@@ -120,7 +120,7 @@ pub(super) fn copy_to_all<T: Clone>(
     mut item: T,
     reserved: bool,
 ) -> Result<(), (T, Refusal)> {
-    #[inline]
+    #[inline(always)]
     fn attempt<T: Clone>(
         fanout: &Fanout<T>,
         copies: &mut [Option<T>],
@@ -140,7 +140,14 @@ pub(super) fn copy_to_all<T: Clone>(
 
     loop {
         let attempted = match fanout.readers().max(1) {
-            readers @ ..=8 => attempt(fanout, &mut [const { None }; 8][..readers], item, reserved),
+            // A fixed number of copies stays in registers.
+            1 => attempt(fanout, &mut [None], item, reserved),
+            2 => attempt(fanout, &mut [None, None], item, reserved),
+            3 => attempt(fanout, &mut [None, None, None], item, reserved),
+            4 => attempt(fanout, &mut [None, None, None, None], item, reserved),
+            readers @ ..=16 => {
+                attempt(fanout, &mut [const { None }; 16][..readers], item, reserved)
+            }
             readers => attempt(fanout, &mut vec![None; readers], item, reserved),
         };
         match attempted {

@@ -57,6 +57,10 @@ impl<T> Consumer<T> {
         item
     }
 
+    pub fn read_chunk(&mut self, count: usize) -> Result<impl Iterator<Item = T>, PopError> {
+        Ok((0..count).map_while(|_| self.pop().ok()))
+    }
+
     pub fn slots(&self) -> usize {
         self.0.tail.load(Ordering::Acquire) - self.1
     }

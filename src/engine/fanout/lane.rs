@@ -1,6 +1,6 @@
 use super::Wakes;
 use crate::core::Error;
-use crate::core::sync::{AtomicU64, AtomicUsize, Ordering};
+use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
 use crate::engine::hop::demand_left;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -20,16 +20,15 @@ pub enum Overflow {
     Fail,
 }
 
-/// The low bit of `Gauge::taken`: the reader must look under the lock after its next item.
-///
-/// The bit and the count share a word, and both sides use read-modify-write on it. So either the
-/// producer sees the new count, or the reader sees the bit.
-const ATTENTION: u64 = 1;
-
 /// What a reader tells without the lock. It has a cache line to itself.
+///
+/// A producer that is about to wait sets `attention` and then reads `taken`. The reader sets `taken`
+/// and then reads `attention`. With a `SeqCst` fence in between on each side, one sees the other.
 #[repr(align(64))]
 pub struct Gauge {
-    taken: AtomicU64,
+    pub(super) taken: AtomicU64,
+    /// The reader must look under the lock after its next item.
+    pub(super) attention: AtomicBool,
     pub(super) target: AtomicU64,
     /// The lane's place in the list. It is read and written under the lock.
     index: AtomicUsize,
@@ -38,16 +37,6 @@ pub struct Gauge {
 }
 
 impl Gauge {
-    /// Counts one item as taken, and says whether the lock needs a visit.
-    #[inline]
-    pub(super) fn take(&self) -> bool {
-        self.taken.fetch_add(2, Ordering::Relaxed) & ATTENTION != 0
-    }
-
-    pub(super) fn clear_attention(&self) {
-        self.taken.fetch_and(!ATTENTION, Ordering::Relaxed);
-    }
-
     pub(super) fn index(&self) -> usize {
         self.index.load(Ordering::Relaxed)
     }
@@ -62,9 +51,8 @@ pub(super) struct Lane<T> {
     pub queue: VecDeque<T>,
     pub capacity: usize,
     pub overflow: Overflow,
-    pushed: u64,
-    /// There is at least this much room. The gauge is read only when that is not enough.
-    free: usize,
+    /// How many items have left `queue` for the reader.
+    pub handed: u64,
     pub waker: Option<Waker>,
     /// Whether an item should wake the reader, and not only the end.
     pub hungry: bool,
@@ -80,12 +68,17 @@ impl<T> Lane<T> {
     pub fn new(index: usize, number: u64, capacity: usize, overflow: Overflow) -> Self {
         let (taken, target) = (AtomicU64::new(0), AtomicU64::new(0));
         Self {
-            gauge: Arc::new(Gauge { taken, target, index: AtomicUsize::new(index), number }),
+            gauge: Arc::new(Gauge {
+                taken,
+                attention: AtomicBool::new(false),
+                target,
+                index: AtomicUsize::new(index),
+                number,
+            }),
             queue: VecDeque::new(),
             capacity,
             overflow,
-            pushed: 0,
-            free: capacity,
+            handed: 0,
             waker: None,
             hungry: false,
             blocking: false,
@@ -106,56 +99,48 @@ impl<T> Lane<T> {
         self.overflow == Overflow::Wait && self.is_live()
     }
 
+    fn pushed(&self) -> u64 {
+        self.handed + self.queue.len() as u64
+    }
+
     pub fn backlog(&self) -> usize {
-        (self.pushed - self.gauge.taken.load(Ordering::Relaxed) / 2) as usize
+        (self.pushed() - self.gauge.taken.load(Ordering::Relaxed)) as usize
     }
 
     pub fn room(&self) -> usize {
-        self.capacity.saturating_sub(self.backlog())
+        match self.overflow {
+            // Such a reader takes one item at a time, under the lock.
+            Overflow::DropOldest => self.capacity - self.queue.len(),
+            _ => self.capacity.saturating_sub(self.backlog()),
+        }
     }
 
     pub fn unmet(&self) -> usize {
-        demand_left(self.pushed, self.gauge.target.load(Ordering::Relaxed))
+        demand_left(self.pushed(), self.gauge.target.load(Ordering::Relaxed))
     }
 
-    #[inline]
-    pub fn has_room(&mut self, reserved: u128, need: usize) -> bool {
-        let need = reserved + need.min(self.capacity) as u128;
-        self.free as u128 >= need || !self.gates() || {
-            self.free = self.room();
-            self.free as u128 >= need
-        }
+    pub fn has_room(&self, reserved: u128, need: usize) -> bool {
+        !self.gates() || self.room() as u128 >= reserved + need.min(self.capacity) as u128
     }
 
     /// Whether a waiter must wait for this lane, whose reader will then report its next item.
     pub fn blocks(&mut self, reserved: u128, need: usize) -> bool {
         self.blocking = !self.has_room(reserved, need) && {
-            self.gauge.taken.fetch_or(ATTENTION, Ordering::Relaxed);
+            self.gauge.attention.store(true, Ordering::Relaxed);
+            fence(Ordering::SeqCst);
             !self.has_room(reserved, need)
         };
         self.blocking
     }
 
     /// Takes the item out of `copy`, or swaps it for one that is evicted. False is an overflow.
-    #[inline]
     pub fn push(&mut self, copy: &mut Option<T>, dropped: &mut u64, wakes: &mut Wakes) -> bool {
-        if self.free == 0 && self.overflow != Overflow::Wait && self.is_full() {
+        if self.overflow != Overflow::Wait && self.room() == 0 {
             return self.push_to_full(copy, dropped);
         }
-        if let Some(item) = copy.take() {
-            self.queue.push_back(item);
-        }
-        self.arrived(1, wakes);
+        self.queue.extend(copy.take());
+        self.arrived(wakes);
         true
-    }
-
-    fn is_full(&mut self) -> bool {
-        self.free = match self.overflow {
-            // Such a reader takes one item at a time, under the lock.
-            Overflow::DropOldest => self.capacity - self.queue.len(),
-            _ => self.room(),
-        };
-        self.free == 0
     }
 
     fn push_to_full(&mut self, copy: &mut Option<T>, dropped: &mut u64) -> bool {
@@ -177,20 +162,17 @@ impl<T> Lane<T> {
     }
 
     pub fn append(&mut self, items: &mut VecDeque<T>, wakes: &mut Wakes) {
-        let count = items.len();
         if self.queue.is_empty() {
             std::mem::swap(&mut self.queue, items)
         } else {
             self.queue.append(items)
         }
         // A hungry reader is woken even if it got nothing, as it may now have to pump for itself.
-        self.arrived(count, wakes);
+        self.arrived(wakes);
     }
 
     #[inline]
-    fn arrived(&mut self, count: usize, wakes: &mut Wakes) {
-        self.pushed += count as u64;
-        self.free = self.free.saturating_sub(count);
+    fn arrived(&mut self, wakes: &mut Wakes) {
         if self.hungry {
             self.wake(wakes);
         }
@@ -210,7 +192,7 @@ impl<T> Lane<T> {
 
     /// Returns the error that this one replaces.
     pub fn abort(&mut self, error: Error, wakes: &mut Wakes) -> Option<Error> {
-        self.gauge.taken.fetch_or(ATTENTION, Ordering::Relaxed);
+        self.gauge.attention.store(true, Ordering::Relaxed);
         self.wake(wakes);
         self.aborted.replace(error)
     }

@@ -45,6 +45,8 @@ struct State<T> {
     lanes: Vec<Lane<T>>,
     /// How many lanes still take items.
     live: usize,
+    /// How many items can go to every lane with no check and no wake. Any other change resets it.
+    clear: usize,
     /// How many readers have ever joined.
     joined: u64,
     /// Slots promised to claims, in every lane that waits.
@@ -92,9 +94,9 @@ impl<T> State<T> {
     }
 
     #[inline]
-    fn has_room(&mut self, need: usize) -> bool {
+    fn has_room(&self, need: usize) -> bool {
         let reserved = self.reserved;
-        self.waiters.is_empty() && self.lanes.iter_mut().all(|lane| lane.has_room(reserved, need))
+        self.waiters.is_empty() && self.lanes.iter().all(|lane| lane.has_room(reserved, need))
     }
 
     /// Gives room to waiters in order, and has each lane that blocks the next report its progress.
@@ -141,6 +143,7 @@ impl<T> Fanout<T> {
         let state = State {
             lanes: Vec::new(),
             live: 0,
+            clear: 0,
             joined: 0,
             reserved: 0,
             waiters: BTreeMap::new(),
@@ -160,6 +163,7 @@ impl<T> Fanout<T> {
         let mut wakes = Wakes::default();
         let mut state = self.state.lock();
         let live = state.live;
+        state.clear = 0;
         let result = change(&mut state, &mut wakes);
         if state.live != live {
             self.live.store(state.live, Ordering::Relaxed);
@@ -192,8 +196,29 @@ impl<T> Fanout<T> {
     /// Gives one of `copies` to each reader, or none to any. `reserved` uses up a claimed slot.
     ///
     /// What a policy evicts is left in `copies`. `None` means that there were too few of them.
-    #[inline]
+    #[inline(always)]
     pub fn deliver(&self, copies: &mut [Option<T>], reserved: bool) -> Option<Result<(), Refusal>> {
+        if !reserved {
+            let state = &mut *self.state.lock();
+            if state.clear > 0 && state.lanes.len() == copies.len() {
+                state.clear -= 1;
+                for (lane, copy) in state.lanes.iter_mut().zip(copies) {
+                    if let Some(item) = copy.take() {
+                        lane.queue.push_back(item);
+                    }
+                }
+                return Some(Ok(()));
+            }
+        }
+        self.deliver_with_checks(copies, reserved)
+    }
+
+    #[inline(never)]
+    fn deliver_with_checks(
+        &self,
+        copies: &mut [Option<T>],
+        reserved: bool,
+    ) -> Option<Result<(), Refusal>> {
         self.update(|state, wakes| {
             if state.live > copies.len() {
                 return None;
@@ -212,6 +237,10 @@ impl<T> Fanout<T> {
             if overflowed {
                 Self::fail_overflowed(state, wakes);
             }
+            if state.waiters.is_empty() && state.live == state.lanes.len() {
+                let room = state.lanes.iter().map(Lane::room).min().unwrap_or(0);
+                state.clear = (room as u128).saturating_sub(state.reserved) as usize;
+            }
             Some(if state.live == 0 { Err(Refusal::Overflowed) } else { Ok(()) })
         })
     }
@@ -226,7 +255,7 @@ impl<T> Fanout<T> {
     }
 
     /// [`deliver`](Self::deliver) where there is at most one reader.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, item: T, reserved: bool) -> Result<(), (T, Refusal)> {
         let mut copies = [Some(item)];
         match (self.deliver(&mut copies, reserved), copies) {

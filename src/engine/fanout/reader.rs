@@ -1,6 +1,6 @@
 use super::{Fanout, Gauge, Overflow};
 use crate::core::Error;
-use crate::core::sync::Ordering;
+use crate::core::sync::{Ordering, fence};
 use crate::engine::hop::target;
 use crate::engine::prelude::*;
 use std::collections::VecDeque;
@@ -40,19 +40,46 @@ impl<T> Reader<T> {
     fn take<'c>(&mut self, credit: Credit<'c>) -> Option<Signal<'c, T, Error>> {
         let (token, item) = (credit.token()?, self.batch.pop_front()?);
         self.taken += 1;
-        if self.gauge.take()
-            && let Some(error) = self.attend()
-        {
-            return Some(Signal::Error(error));
-        }
-        Some(Signal::Next(item, token))
+        self.gauge.taken.store(self.taken, Ordering::Relaxed);
+        Some(self.report().map_or(Signal::Next(item, token), Signal::Error))
+    }
+
+    /// Makes sure that a waiting producer hears of the room, and returns the error of an abort.
+    #[inline]
+    fn report(&self) -> Option<Error> {
+        fence(Ordering::SeqCst);
+        if self.gauge.attention.load(Ordering::Relaxed) { self.attend() } else { None }
+    }
+
+    /// Hands out the rest of the batch. Its consumer does not block, so one fence at the end will do.
+    #[inline(always)]
+    pub(crate) fn run_batch(
+        &mut self,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Option<Run<Error>> {
+        let (gauge, mut batch, mut taken) =
+            (&*self.gauge, std::mem::take(&mut self.batch), self.taken);
+        let next = || {
+            if gauge.attention.load(Ordering::Relaxed) {
+                return None;
+            }
+            let item = batch.pop_front()?;
+            taken += 1;
+            gauge.taken.store(taken, Ordering::Relaxed);
+            Some(item)
+        };
+        let run = at_hand(next, cx, credit, each);
+        (self.batch, self.taken) = (batch, taken);
+        self.report().map(|error| Run::Ended(Err(error))).or(run)
     }
 
     /// Tells waiting producers of the room that was made, and returns the error of an abort.
     #[cold]
     fn attend(&self) -> Option<Error> {
         self.fanout.update(|state, wakes| {
-            self.gauge.clear_attention();
+            self.gauge.attention.store(false, Ordering::Relaxed);
             state.unblock(self.gauge.index(), wakes);
             state.lanes[self.gauge.index()].aborted.take()
         })
@@ -76,6 +103,7 @@ impl<T> Reader<T> {
                     Overflow::DropOldest => self.batch.extend(lane.queue.pop_front()),
                     _ => std::mem::swap(&mut self.batch, &mut lane.queue),
                 }
+                lane.handed += self.batch.len() as u64;
             }
             if credit.is_open() && !self.batch.is_empty() {
                 return Found::Items;
@@ -133,6 +161,22 @@ impl<T> Source for Reader<T> {
             return Poll::Ready(signal);
         }
         this.refill(cx, credit)
+    }
+
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<Error> {
+        loop {
+            if let Some(run) = just_one(self.as_mut(), cx, credit, each)
+                .or_else(|| self.run_batch(cx, credit, each))
+            {
+                return run;
+            }
+        }
     }
 
     fn backlog(&self) -> usize {
