@@ -432,3 +432,46 @@ fn an_idle_source_can_be_removed_while_the_dispatcher_runs() {
     time.block_on(running).unwrap();
     assert!(source.is_cancelled());
 }
+
+#[test]
+fn a_sink_whose_send_was_given_up_keeps_no_slot() {
+    let (emitter, mut flux) = Flux::channel(1, Overflow::Wait);
+    let mut sink = emitter.clone();
+    emitter.offer(1).unwrap();
+    assert!(sink.send(2).now_or_never().is_none());
+    let (sent, items) = run(join(emitter.submit(3), drained(flux.by_ref().take(2))));
+    assert_eq!((sent, items.0, emitter.offer(4)), (Ok(()), vec![1, 3], Ok(())));
+}
+
+#[test]
+fn a_sink_is_not_starved_by_a_producer_that_submits() {
+    let time = VirtualTime::new();
+    let (emitter, flux) = Flux::channel(1, Overflow::Wait);
+    let _sink =
+        rt::spawn(&time, Flux::iter(std::iter::repeat(1)).fallible().forward(emitter.clone()));
+    let _other = rt::spawn(&time, async move { while emitter.submit(0).await.is_ok() {} });
+    let from_sink = time.block_on(flux.take(100).fold(0, |sum, x| sum + x)).unwrap();
+    assert!((40..=60).contains(&from_sink), "{from_sink}");
+}
+
+#[test]
+fn a_graceful_stop_completes_when_a_publisher_drops_its_subscriber_on_cancel() {
+    #[derive(Clone, Default)]
+    struct Tidy(Arc<Mutex<Option<Box<dyn Subscriber<u8> + Send>>>>);
+    impl Subscription for Tidy {
+        fn request(&self, _: u64) {}
+        fn cancel(&self) {
+            self.0.lock().unwrap().take();
+        }
+    }
+    impl Publisher<u8> for Tidy {
+        fn subscribe(&self, mut subscriber: Box<dyn Subscriber<u8> + Send>) {
+            subscriber.on_subscribe(Arc::new(self.clone()));
+            *self.0.lock().unwrap() = Some(subscriber);
+        }
+    }
+    assert_eq!(
+        run(drained(Flux::from_publisher(Tidy::default()).stop_on(sleep(ms(5)), ms(100)))),
+        (vec![], None)
+    );
+}

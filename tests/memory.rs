@@ -12,6 +12,8 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 type Numbers = BoxFlux<'static, u64, Error>;
 
+type Chain = fn(Numbers) -> Numbers;
+
 async fn one_wake(x: u64) -> u64 {
     futures_lite::future::yield_now().await;
     x
@@ -28,7 +30,7 @@ fn through(numbers: Numbers, emitter: Emitter<u64>, readers: Vec<Numbers>) -> Nu
 
 #[test]
 fn nothing_is_allocated_for_each_item() {
-    let chains: [(&str, fn(Numbers) -> Numbers); 13] = [
+    let chains: [(&str, Chain); 13] = [
         ("map and filter", |f| f.map(|x| x + 1).filter(|x| x % 2 == 0).boxed()),
         ("flat_map", |f| f.flat_map(|x| Flux::iter([x, x]).fallible()).boxed()),
         ("then", |f| f.then(one_wake).boxed()),

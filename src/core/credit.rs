@@ -187,6 +187,12 @@ impl<'c> Credit<'c> {
         self.draining(false)
     }
 
+    /// The credit for a run of items, which an engine takes on its own account.
+    #[inline]
+    pub(crate) fn for_run(self) -> Self {
+        Self { demand: UNBOUNDED, open: true, ..self }
+    }
+
     /// Ends this poll's budget early.
     #[inline]
     pub(crate) fn exhaust(self, cx: &mut Context<'_>) {
@@ -293,12 +299,6 @@ impl Budget {
         let polled = poll(cx, budget.credit());
         *left = if polled.is_ready() { budget.left.get() - 1 } else { Self::FULL };
         polled
-    }
-
-    /// The credit for a run of items.
-    #[inline]
-    pub fn unbounded(&self) -> Credit<'_> {
-        Credit { demand: UNBOUNDED, open: true, ..self.credit() }
     }
 
     /// Closed credit with no demand, through which a driver pulls.

@@ -4,6 +4,7 @@
 //! the source and that state stays in registers. Demand is unbounded here, so there is none to count.
 
 use super::{Ask, Credit, Source, UNBOUNDED, less};
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -136,4 +137,27 @@ impl<S: Source> DynSource for S {
 #[inline(always)]
 pub fn inlined<T, F: FnMut(T) -> bool>(each: F) -> F {
     each
+}
+
+/// Moves a field into a local for a loop, and back when dropped, also by a panic.
+///
+/// Dropping the value itself on that path would take its address, and so keep it out of registers.
+pub struct Lent<'a, T: Default> {
+    pub value: ManuallyDrop<T>,
+    home: &'a mut T,
+}
+
+impl<'a, T: Default> Lent<'a, T> {
+    /// The default value stands in meanwhile and is never dropped, so it must own nothing.
+    #[inline(always)]
+    pub fn from(home: &'a mut T) -> Self {
+        Self { value: ManuallyDrop::new(std::mem::take(home)), home }
+    }
+}
+
+impl<T: Default> Drop for Lent<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        std::mem::forget(std::mem::replace(self.home, std::mem::take(&mut *self.value)));
+    }
 }

@@ -36,7 +36,7 @@ impl<S: Source, A, F: FnMut(A, S::Item) -> A> Future for Fold<S, A, F> {
             },
         );
         let run = match this.source.as_mut().as_pin_mut() {
-            Some(source) => source.poll_run(cx, Budget::full().unbounded(), &mut add),
+            Some(source) => source.poll_run(cx, Budget::full().credit().for_run(), &mut add),
             None => Run::Ended(Ok(())),
         };
         match (run, total) {

@@ -5,7 +5,7 @@
 
 use super::prelude::*;
 use super::ring::{Rx, Tx, ring};
-use crate::core::run::counted;
+use crate::core::run::{Lent, counted};
 use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Bell, Lock, Ordering};
 use crate::core::{Budget, Error, catch};
 use crate::rt::{Executor, Override};
@@ -251,21 +251,23 @@ impl<T, E, S: Source<Item = T, Error = E>> Future for Pump<S, T, E> {
 
 struct Sender<T, E> {
     link: Arc<Link<E>>,
-    /// Taken out during a poll.
+    /// Always there: the `Option` is for `Lent`.
     items: Option<Tx<T>>,
     sent: u64,
     window: u64,
     may_block: bool,
 }
 
-impl<T, E> Sender<T, E> {
-    /// The count up to which it may send, the target, and whether a graceful stop is under way.
-    fn terms(&self) -> (u64, u64, bool) {
-        let target = self.link.target.load(Ordering::Relaxed);
-        let limit = self.link.taken.load(Ordering::Relaxed).saturating_add(self.window).min(target);
-        (limit, target, self.link.draining.load(Ordering::Relaxed))
+impl<E> Link<E> {
+    /// The count up to which to send, the target, and whether a graceful stop is under way.
+    fn terms(&self, window: u64) -> (u64, u64, bool) {
+        let target = self.target.load(Ordering::Relaxed);
+        let limit = self.taken.load(Ordering::Relaxed).saturating_add(window).min(target);
+        (limit, target, self.draining.load(Ordering::Relaxed))
     }
+}
 
+impl<T, E> Sender<T, E> {
     #[inline]
     fn pump<S>(&mut self, mut source: Pin<&mut S>, cx: &mut Context<'_>) -> Poll<Result<(), E>>
     where
@@ -273,14 +275,16 @@ impl<T, E> Sender<T, E> {
     {
         let budget = Budget::full();
         let sent_before = self.sent;
-        let Some(mut items) = self.items.take() else { return Poll::Ready(Ok(())) };
+        let (link, window, may_block) = (&*self.link, self.window, self.may_block);
+        let mut lent = Lent::from(&mut self.items);
+        let Some(items) = &mut *lent.value else { return Poll::Ready(Ok(())) };
         let polled = loop {
-            let terms @ (limit, target, draining) = self.terms();
+            let terms @ (limit, target, draining) = link.terms(window);
             let credit = budget.credit().draining(draining);
-            if self.link.cancelled.load(Ordering::Relaxed) {
+            if link.cancelled.load(Ordering::Relaxed) {
                 break Poll::Ready(Ok(()));
             }
-            let (link, may_block, mut sent) = (&*self.link, self.may_block, self.sent);
+            let mut sent = self.sent;
             let demand = demand_left(sent, target);
             let mut send = inlined(
                 #[inline(always)]
@@ -299,7 +303,7 @@ impl<T, E> Sender<T, E> {
             let run = match Ask::new(demand, self.sent < limit) {
                 // A run may put off a fence, which a task that blocks would never get to.
                 ask if ask.is_open() && demand == UNBOUNDED && !may_block => {
-                    source.as_mut().poll_run(cx, budget.unbounded().draining(draining), &mut send)
+                    source.as_mut().poll_run(cx, credit.for_run(), &mut send)
                 }
                 ask => counted(source.as_mut(), cx, credit, ask, &mut send),
             };
@@ -310,21 +314,21 @@ impl<T, E> Sender<T, E> {
                 Run::Paused => break Poll::Pending,
                 Run::Waiting => {}
             }
-            self.link.producer.listen(cx.waker());
-            let unchanged = self.terms() == terms && !self.link.cancelled.load(Ordering::Relaxed);
+            link.producer.listen(cx.waker());
+            let unchanged = link.terms(window) == terms && !link.cancelled.load(Ordering::Relaxed);
             if unchanged || credit.spend(cx).is_pending() {
                 break Poll::Pending;
             }
         };
-        self.items = Some(items);
-        if polled.is_pending() && self.link.draining.load(Ordering::Relaxed) {
-            self.link.backlog.store(source.backlog(), Ordering::Relaxed);
+        drop(lent);
+        if polled.is_pending() && link.draining.load(Ordering::Relaxed) {
+            link.backlog.store(source.backlog(), Ordering::Relaxed);
         }
         if budget.credit().dropped() > 0 {
-            self.link.dropped.fetch_add(budget.credit().dropped(), Ordering::Relaxed);
+            link.dropped.fetch_add(budget.credit().dropped(), Ordering::Relaxed);
         }
-        if !self.may_block && self.sent > sent_before {
-            self.link.consumer.ring();
+        if !may_block && self.sent > sent_before {
+            link.consumer.ring();
         }
         polled
     }

@@ -3,6 +3,7 @@
 use super::fanout::{Claim, Fanout, Gauge, Overflow, Reader};
 use super::prelude::*;
 use super::relay::Relay;
+use crate::core::run::{DynSource, counted};
 use crate::core::sync::{AtomicBool, AtomicUsize, Lock, Ordering};
 use crate::core::{Error, WINDOW, catch};
 use std::collections::VecDeque;
@@ -77,7 +78,7 @@ impl Default for Settings {
     }
 }
 
-type Upstream<T> = Pin<Box<dyn Source<Item = T, Error = Error> + Send>>;
+type Upstream<T> = Pin<Box<dyn DynSource<Item = T, Error = Error> + Send>>;
 
 struct Multicast<T> {
     fanout: Arc<Fanout<T>>,
@@ -280,16 +281,20 @@ impl<T> Pump<T> {
         if room > 0 {
             self.room.release();
         }
-        while let Ok(upstream) = &mut self.upstream {
-            let ask = Ask::new(less(wanted, self.batch.len()), self.batch.len() < room);
-            match credit.ask(upstream.as_mut(), cx, ask) {
-                Poll::Ready(Some(Ok(item))) => self.batch.push(item),
-                Poll::Ready(Some(Err(error))) => self.upstream = Err(Err(error)),
-                Poll::Ready(None) => self.upstream = Err(Ok(())),
-                Poll::Pending => break,
-            }
-            if self.batch.len() >= WINDOW {
-                break;
+        if let Ok(upstream) = &mut self.upstream {
+            let (most, batch) = (room.min(wanted).min(WINDOW), &mut self.batch);
+            let mut gather = |item| {
+                batch.push(item);
+                batch.len() < most
+            };
+            let run = match Ask::new(wanted, room > 0) {
+                ask if ask.is_open() && wanted == UNBOUNDED => {
+                    upstream.as_mut().poll_run_dyn(cx, credit.for_run(), &mut gather)
+                }
+                ask => counted(Pin::new(upstream), cx, credit, ask, &mut gather),
+            };
+            if let Run::Ended(end) = run {
+                self.upstream = Err(end);
             }
         }
         (less(wanted, self.batch.len()), self.batch.is_empty())

@@ -7,7 +7,7 @@ use super::prelude::*;
 use super::relay::{Duo, Seat};
 use crate::core::Error;
 use crate::rt::Alarm;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 struct Cutter<S, T> {
@@ -21,7 +21,8 @@ struct Cutter<S, T> {
     count: u64,
     /// A window that the outer source has yet to emit.
     unsent: Option<Reader<T>>,
-    outer_is_gone: bool,
+    /// Dies with the outer source.
+    outer: Weak<()>,
     /// One side waits for an item, so a closed poll by the other must not take its place.
     waiting: Option<Ask>,
     alarm: Alarm,
@@ -37,7 +38,7 @@ impl<S, T> Cutter<S, T> {
         if let Some((window, _)) = self.open.take() {
             window.close(end);
         }
-        if self.outer_is_gone {
+        if self.outer.strong_count() == 0 {
             self.input.set(Input::Ended);
         }
     }
@@ -78,22 +79,26 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
     }
 }
 
-pub struct Windows<S, T>(Arc<Duo<Cutter<S, T>>>);
+pub struct Windows<S, T>(Arc<Duo<Cutter<S, T>>>, Option<Arc<()>>);
 
 impl<S, T> Windows<S, T> {
     pub fn new(source: Option<S>, size: usize, wait: Option<Duration>) -> Self {
-        Self(Duo::new(Cutter {
-            input: Box::pin(Input::new(source)),
-            size,
-            wait,
-            open: None,
-            since: None,
-            count: 0,
-            unsent: None,
-            outer_is_gone: false,
-            waiting: None,
-            alarm: Alarm::default(),
-        }))
+        let alive = Arc::new(());
+        Self(
+            Duo::new(Cutter {
+                input: Box::pin(Input::new(source)),
+                size,
+                wait,
+                open: None,
+                since: None,
+                count: 0,
+                unsent: None,
+                outer: Arc::downgrade(&alive),
+                waiting: None,
+                alarm: Alarm::default(),
+            }),
+            Some(alive),
+        )
     }
 }
 
@@ -136,8 +141,8 @@ impl<T, S: Source<Item = T, Error = Error>> Source for Windows<S, T> {
 
 impl<S, T> Drop for Windows<S, T> {
     fn drop(&mut self) {
+        self.1 = None;
         self.0.visit(|cutter| {
-            cutter.outer_is_gone = true;
             if cutter.open.as_ref().is_none_or(|(window, _)| window.0.readers() == 0) {
                 cutter.close(Ok(()));
             }

@@ -53,7 +53,7 @@ impl<T> Drop for Crew<T> {
 impl<T> Emitter<T> {
     pub(super) fn new(fanout: Arc<Fanout<T>>, copier: Option<Copier<T>>) -> Self {
         let crew = Crew { fanout: fanout.clone(), finished: AtomicBool::new(false) };
-        Self { claim: Claim::new(fanout), copier, crew: Some(Arc::new(crew)) }
+        Self { claim: Claim::for_sink(fanout), copier, crew: Some(Arc::new(crew)) }
     }
 
     #[inline]
@@ -319,7 +319,7 @@ impl<T> Submit<'_, T> {
 impl<T> Clone for Emitter<T> {
     fn clone(&self) -> Self {
         Self {
-            claim: Claim::new(self.fanout().clone()),
+            claim: Claim::for_sink(self.fanout().clone()),
             copier: self.copier,
             crew: self.crew.clone(),
         }

@@ -213,7 +213,10 @@ impl<T> Source for Inlet<T> {
         let this = self.get_mut();
         let (demand, batch) = (credit.demand(), this.window.div_ceil(2));
         if credit.is_draining() {
+            // The queue is sealed first: a publisher may drop its subscriber inside `cancel`.
+            let polled = Pin::new(&mut this.items).poll_signal(cx, credit);
             this.link.cancel();
+            return polled;
         }
         loop {
             match Pin::new(&mut this.items).poll_signal(cx, credit) {

@@ -14,6 +14,7 @@ pub use reader::Reader;
 
 use crate::core::Error;
 use crate::core::sync::{AtomicUsize, Lock, Ordering};
+use claim::Waiter;
 use lane::Lane;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -51,8 +52,8 @@ struct State<T> {
     joined: u64,
     /// Slots promised to claims, in every lane that waits.
     reserved: u128,
-    /// Claims that wait for room, oldest first, with how much each needs.
-    waiters: BTreeMap<u64, (usize, Waker)>,
+    /// Claims that wait for room, oldest first.
+    waiters: BTreeMap<u64, Waiter>,
     /// How many lanes keep the first waiter waiting.
     blockers: usize,
     /// Tasks that wait for the last reader to leave.
@@ -95,21 +96,29 @@ impl<T> State<T> {
 
     #[inline]
     fn has_room(&self, need: usize) -> bool {
-        let reserved = self.reserved;
-        self.waiters.is_empty() && self.lanes.iter().all(|lane| lane.has_room(reserved, need))
+        self.lanes.iter().all(|lane| lane.has_room(self.reserved, need))
     }
 
     /// Gives room to waiters in order, and has each lane that blocks the next report its progress.
     fn grant(&mut self, wakes: &mut Wakes) {
-        while let Some(waiter) = self.waiters.first_entry() {
-            let (reserved, need) = (self.reserved, waiter.get().0);
+        let mut contested = false;
+        while let Some(mut entry) = self.waiters.first_entry() {
+            let (reserved, waiter) = (self.reserved, entry.get_mut());
             let lanes = self.lanes.iter_mut();
-            self.blockers = lanes.map(|lane| usize::from(lane.blocks(reserved, need))).sum();
+            self.blockers = lanes.map(|lane| usize::from(lane.blocks(reserved, waiter.need))).sum();
             if self.blockers > 0 {
                 return;
             }
-            self.reserved += need as u128;
-            wakes.push(waiter.remove().1);
+            if let Some(waker) = waiter.waker.take() {
+                wakes.push(waker);
+            }
+            match waiter.is_sink {
+                true => contested = true,
+                // A sink may or may not come for the room, so this one must come and see.
+                false if contested => return,
+                false => self.reserved += waiter.need as u128,
+            }
+            entry.remove();
         }
     }
 
@@ -227,7 +236,7 @@ impl<T> Fanout<T> {
             if let Err(refusal) = state.refusal() {
                 return Some(Err(refusal));
             }
-            if !reserved && !state.has_room(1) {
+            if !(reserved || state.waiters.is_empty() && state.has_room(1)) {
                 return Some(Err(Refusal::Full));
             }
             let mut overflowed = false;

@@ -1,5 +1,6 @@
 use super::{Fanout, Gauge, Overflow};
 use crate::core::Error;
+use crate::core::run::Lent;
 use crate::core::sync::{Ordering, fence};
 use crate::engine::hop::target;
 use crate::engine::prelude::*;
@@ -59,19 +60,19 @@ impl<T> Reader<T> {
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Option<Run<Error>> {
-        let (gauge, mut batch, mut taken) =
-            (&*self.gauge, std::mem::take(&mut self.batch), self.taken);
+        let (gauge, mut batch, mut taken) = (&*self.gauge, Lent::from(&mut self.batch), self.taken);
         let next = || {
             if gauge.attention.load(Ordering::Relaxed) {
                 return None;
             }
-            let item = batch.pop_front()?;
+            let item = batch.value.pop_front()?;
             taken += 1;
             gauge.taken.store(taken, Ordering::Relaxed);
             Some(item)
         };
         let run = at_hand(next, cx, credit, each);
-        (self.batch, self.taken) = (batch, taken);
+        drop(batch);
+        self.taken = taken;
         self.report().map(|error| Run::Ended(Err(error))).or(run)
     }
 
