@@ -475,3 +475,33 @@ fn a_graceful_stop_completes_when_a_publisher_drops_its_subscriber_on_cancel() {
         (vec![], None)
     );
 }
+
+#[test]
+fn a_graceful_stop_passes_through_sharing() {
+    let inbox = || {
+        let (emitter, flux) = Flux::channel(1000, Overflow::Wait);
+        (0..1000).try_for_each(|x| emitter.offer(x)).unwrap();
+        flux.finally(|_| drop(emitter))
+    };
+    let (even, odd) = inbox().partition(|x| x % 2 == 0);
+    let (one, two) = (inbox().share(Share::default()), inbox().share(Share::default()));
+    let both = Flux::merge_all([two.flux(), two.flux()]);
+    for (chain, expected) in
+        [(even.merge(odd).boxed(), 1000), (one.flux().boxed(), 1000), (both.boxed(), 2000)]
+    {
+        assert_eq!(
+            run(chain.delay_each(ms(1)).stop_on(sleep(ms(20)), ms(9000)).count()).unwrap(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn one_reader_can_stop_gracefully_while_another_reads_on() {
+    let hub = Flux::interval(ms(10)).share(Share::default());
+    let (stopping, staying) = (hub.flux().stop_on(sleep(ms(25)), ms(1)), hub.flux().take(5));
+    assert_eq!(
+        run(join(drained(stopping), drained(staying))),
+        ((vec![0, 1], None), (vec![0, 1, 2, 3, 4], None))
+    );
+}

@@ -97,7 +97,7 @@ impl<T, E> From<Result<(), E>> for Signal<'_, T, E> {
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a `Flux`, a `Mono` or another `Source`",
-    note = "wrap an iterator with `Flux::iter`, a stream with `Flux::from_stream`, or a future with `Mono::from_future`"
+    note = "wrap an iterator with `Flux::iter`, a stream with `Flux::from_stream`, or a future with `Mono::from_future` (`Mono::from_try_future` for `count`, `fold` and the like)"
 )]
 pub trait Source {
     /// What it emits.

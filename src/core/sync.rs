@@ -20,27 +20,28 @@ impl<T> Lock<T> {
         Self(sync::Mutex::new(value))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn lock(&self) -> Guard<'_, T> {
-        #[cfg(not(all(test, creditflow_loom)))]
-        if let Ok(guard) = self.0.try_lock() {
-            return guard;
-        }
-        self.lock_contended()
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Stays away for a while, so that the holder does a burst of work with the cache line to itself.
-    /// Two cores that take strict turns pay for a transfer on every item.
-    #[cold]
-    fn lock_contended(&self) -> Guard<'_, T> {
-        #[cfg(not(all(test, creditflow_loom)))]
-        for _ in 0..8 {
-            (0..128).for_each(|_| std::hint::spin_loop());
-            if let Ok(guard) = self.0.try_lock() {
-                return guard;
-            }
+    /// For a lock that is taken for every item. On contention it spins for some microseconds, so
+    /// that the holder does a burst of work: two cores that take strict turns pay for moving a cache
+    /// line each time.
+    #[inline(always)]
+    pub fn lock_busy(&self) -> Guard<'_, T> {
+        #[cold]
+        fn stand_back<T>(lock: &Lock<T>) -> Guard<'_, T> {
+            let attempt = |round: u32| {
+                (0..128 << round).for_each(|_| std::hint::spin_loop());
+                lock.0.try_lock().ok()
+            };
+            (0..5).find_map(attempt).unwrap_or_else(|| lock.lock())
         }
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        if cfg!(all(test, creditflow_loom)) {
+            return self.lock();
+        }
+        self.0.try_lock().unwrap_or_else(|_| stand_back(self))
     }
 }
 

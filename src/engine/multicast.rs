@@ -70,11 +70,13 @@ pub struct Settings {
     pub buffer: usize,
     pub start_at: usize,
     pub keep_alive: bool,
+    /// The readers are parts of one flux, so the graceful stop of any is that of all.
+    pub stops_as_one: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { buffer: WINDOW, start_at: 1, keep_alive: false }
+        Self { buffer: WINDOW, start_at: 1, keep_alive: false, stops_as_one: false }
     }
 }
 
@@ -97,6 +99,9 @@ struct Members {
     /// No reader can join any more.
     sealed: bool,
     deserted: bool,
+    /// How many readers are in a graceful stop, and whether that has been passed upstream.
+    draining: usize,
+    stopping: bool,
 }
 
 /// Whether a pump could get anywhere. Waking it wakes every reader, as any one may have stopped.
@@ -166,7 +171,7 @@ impl<T> Door<T> {
     pub fn join(&self) -> Member<T> {
         // Counted first, so that a reader that leaves meanwhile does not find the hub deserted.
         self.0.members.lock().readers += 1;
-        let place = Place(self.0.clone());
+        let place = Place { hub: self.0.clone(), stop: Stop::No };
         let reader = self.0.fanout.join(self.0.settings.buffer, Overflow::Wait);
         self.0.change(|_| {});
         Member { reader, place }
@@ -192,6 +197,8 @@ impl<T> Multicast<T> {
         members.started |= starts;
         let kept = self.settings.keep_alive && !members.sealed;
         members.deserted |= members.started && members.readers == 0 && !kept;
+        let all_drain = members.draining == members.readers && !kept;
+        members.stopping |= members.draining > 0 && (all_drain || self.settings.stops_as_one);
         let deserted = members.deserted;
         drop(members);
         // A newcomer pumps when it is polled, and a leaver's demand lapses at the next pump.
@@ -210,7 +217,8 @@ impl<T> Multicast<T> {
         self.shown.store(0, Ordering::Relaxed);
         self.signal.flag.swap(false, Ordering::Relaxed);
         let members = self.members.lock();
-        let (started, deserted) = (members.started, members.deserted);
+        let (started, deserted) = (members.started || members.stopping, members.deserted);
+        let credit = credit.draining(members.stopping);
         drop(members);
         if deserted {
             pump.desert();
@@ -221,7 +229,7 @@ impl<T> Multicast<T> {
                 self.shown.store(UNBOUNDED, Ordering::Relaxed);
             } else if pump.upstream.is_ok() {
                 // A panic of upstream is its end, which comes after what is already in the batch.
-                let read = catch(|| pump.read(&self.fanout, cx, credit.for_inner()));
+                let read = catch(|| pump.read(&self.fanout, cx, credit));
                 let (wanted, is_idle) = read.unwrap_or_else(|panic| {
                     pump.upstream = Err(Err(panic));
                     (0, false)
@@ -323,11 +331,46 @@ pub struct Member<T> {
     place: Place<T>,
 }
 
-struct Place<T>(Arc<Multicast<T>>);
+struct Place<T> {
+    hub: Arc<Multicast<T>>,
+    stop: Stop,
+}
+
+/// How far a reader is in a graceful stop.
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    No,
+    /// It has yielded once, so that other readers in the same chain can join in.
+    Announced,
+    /// Others read on, so it ends after its own backlog.
+    Alone,
+    /// Upstream is draining, and it reads that to the end.
+    WithAll,
+}
+
+impl<T> Place<T> {
+    /// Says whether the reader must leave on its own.
+    #[cold]
+    fn drain(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        if self.stop == Stop::No {
+            self.stop = Stop::Announced;
+            self.hub.change(|members| members.draining += 1);
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        if self.stop == Stop::Announced {
+            self.stop = if self.hub.members.lock().stopping { Stop::WithAll } else { Stop::Alone };
+        }
+        Poll::Ready(self.stop == Stop::Alone)
+    }
+}
 
 impl<T> Drop for Place<T> {
     fn drop(&mut self) {
-        self.0.change(|members| members.readers -= 1);
+        self.hub.change(|members| {
+            members.readers -= 1;
+            members.draining -= usize::from(self.stop != Stop::No);
+        });
     }
 }
 
@@ -335,7 +378,7 @@ impl<T> Member<T> {
     /// Pumps if that could get anywhere, and says whether to look at the lane again.
     #[cold]
     fn pump(&mut self, waker: &Waker, credit: Credit<'_>) -> bool {
-        let hub = &*self.place.0;
+        let hub = &*self.place.hub;
         let wants_more = self.reader.unmet().div_ceil(2) > hub.shown.load(Ordering::Relaxed);
         (wants_more || hub.signal.flag.load(Ordering::Relaxed))
             && hub.pump.run(waker, |pump, cx| hub.pump(pump, cx, credit)).is_some()
@@ -353,6 +396,7 @@ impl<T> Source for Member<T> {
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let this = self.get_mut();
+        let credit = credit.draining(credit.is_draining() && ready!(this.place.drain(cx)));
         loop {
             if let Poll::Ready(signal) = Pin::new(&mut this.reader).poll_signal(cx, credit) {
                 return Poll::Ready(signal);

@@ -8,7 +8,9 @@ use std::hash::Hash;
 /// # Async calls
 ///
 /// The calls run on the consumer's task, so they may borrow and need not be `Send`. They keep
-/// running while the consumer is busy. From the first demand on, all `limit` calls are kept busy.
+/// running while the consumer is busy. From the first demand on, all `limit` calls are kept busy,
+/// so put a `take` before them to save calls. The `try_` forms fail with the flux's own error type:
+/// a flux that cannot fail first needs [`fallible`](Self::fallible).
 impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Replaces each item with the output of a call, one at a time.
     ///

@@ -54,7 +54,8 @@ pin_project! {
     /// use [`boxed`](Self::boxed) or [`by_ref`](Self::by_ref) in place of pinning.
     ///
     /// It does nothing until it is polled, is used once, and is cancelled by dropping it. To name
-    /// its type, write `Flux<impl Source<Item = T, Error = E>>` or [`BoxFlux`].
+    /// its type, write `Flux<impl Source<Item = T, Error = E>>` or [`BoxFlux`]. In a function
+    /// that takes a reference and does not keep it, add `+ use<>` to the `impl`.
     #[must_use = "a flux does nothing unless it is consumed"]
     pub struct Flux<S> {
         #[pin]

@@ -44,7 +44,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     ///
     /// The stop travels upstream like demand, across task hops too. Sources take in nothing new and
     /// channels refuse their producers, while all that was accepted flows on to a completion. Inner
-    /// fluxes and calls belong to accepted items, so they run to their own end.
+    /// fluxes and calls belong to accepted items, so they run to their own end. A `defer` or `retry`
+    /// that has not started makes no flux.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -54,8 +55,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     ///
     /// # Errors
     ///
-    /// If that takes longer than `grace`, it fails with a [`Timeout`](crate::ErrorKind::Timeout)
-    /// that holds an [`Abandoned`](crate::Abandoned) count.
+    /// If that takes longer than `grace`, the consumer's own time included, it fails with a
+    /// [`Timeout`](crate::ErrorKind::Timeout) that holds an [`Abandoned`](crate::Abandoned) count.
     #[doc(alias("shutdown", "graceful"))]
     pub fn stop_on(
         self,

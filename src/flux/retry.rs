@@ -85,6 +85,23 @@ impl<P> Retry<P> {
         Retry { times, first, cap, jitter, reset, test }
     }
 
+    /// Awaits the future that `call` makes, and a new one after each error, as this policy allows.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let mut answers = [Err("busy"), Ok(7)].into_iter();
+    /// assert_eq!(run(Retry::times(1).run(|| std::future::ready(answers.next().unwrap()))), Ok(7));
+    /// ```
+    pub async fn run<T, E, Fut>(self, mut call: impl FnMut() -> Fut) -> Result<T, E>
+    where
+        P: Retryable<E>,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let output =
+            Flux::retry(self, || Flux::from_try_future(call())).fold(None, |_, item| Some(item));
+        Ok(output.await?.expect("a call that does not fail has an output"))
+    }
+
     fn pause(&self, retries: usize) -> Duration {
         let doubled = (0..retries.min(128)).fold(self.first, |pause, _| pause.saturating_mul(2));
         let pause = doubled.min(self.cap);

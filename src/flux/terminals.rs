@@ -68,7 +68,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self.fold(C::default(), push)
     }
 
-    /// Awaits `body` for each item, one at a time.
+    /// Awaits `body` for each item, one at a time. If it needs `&mut` state across an await, use
+    /// [`try_fold`](Self::try_fold).
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};

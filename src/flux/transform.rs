@@ -19,7 +19,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self.sieve(judge(f))
     }
 
-    /// Replaces each item, or fails.
+    /// Replaces each item, or fails. As in every `try_` operator, the error has the flux's own type:
+    /// a flux that cannot fail first needs [`fallible`](Self::fallible).
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};

@@ -6,6 +6,9 @@ use crate::flux::prelude::*;
 impl Flux<Infallible> {
     /// A buffer of exactly `capacity` items between any number of producers and a flux.
     ///
+    /// The flux's error type is [`Error`], as producers can vanish. In a `try_` body, convert your
+    /// own errors with `.map_err(Error::new)?`, or change the type with [`map_err`](Flux::map_err).
+    ///
     /// ```
     /// # use creditflow::{*, testkit::*};
     /// let (emitter, flux) = Flux::channel(2, Overflow::DropOldest);

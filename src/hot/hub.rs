@@ -37,7 +37,8 @@ impl Share {
         self
     }
 
-    /// Keeps upstream, paused, while there is no reader but still a [`Hub`] handle.
+    /// Keeps upstream, paused, while there is no reader but still a [`Hub`] handle. What had been
+    /// read ahead for a reader that left is gone with it, except for the [`replay`](Self::replay).
     pub fn keep_alive(mut self) -> Self {
         self.settings.keep_alive = true;
         self
@@ -99,6 +100,11 @@ where
     /// Upstream is dropped when the last reader leaves, and a later one gets
     /// [`Aborted`](crate::ErrorKind::Aborted), unless the hub is [kept alive](Share::keep_alive).
     ///
+    /// A reader's [graceful stop](Self::stop_on) reaches upstream once all readers are stopping; until
+    /// then a reader just ends after its own backlog. To stop readers on several tasks at the same
+    /// item, put `stop_on` before `share`. Put `run_on` there if upstream blocks or computes for long,
+    /// as readers get nothing until a batch of ready items has been read.
+    ///
     /// ```
     /// # use creditflow::{*, testkit::*};
     /// let hub = Flux::iter(1..=3).share(Share::default().replay(2));
@@ -118,7 +124,7 @@ where
     /// Splits the flux into the items that pass `test` and the rest.
     ///
     /// A side that falls a [window](Self::with_window) behind holds the other back. The items of a
-    /// side that was dropped are passed over.
+    /// side that was dropped are passed over. A graceful stop of either side stops both.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -129,7 +135,7 @@ where
         self,
         mut test: impl FnMut(&T) -> bool + Send + 'static,
     ) -> (crate::BoxFlux<'static, T, Error>, crate::BoxFlux<'static, T, Error>) {
-        let settings = Settings { buffer: self.window, ..Settings::default() };
+        let settings = Settings { buffer: self.window, stops_as_one: true, ..Settings::default() };
         let marked = self.map(move |item| (test(&item), item)).widen();
         let door = Door::new(Box::pin(marked), Partition, settings);
         let side = || Flux::new(door.join()).map(|(_, item)| item).boxed();

@@ -22,12 +22,15 @@ where
     detach(executor, async move {
         let mut future = pin!(Some(future));
         let output = poll_fn(|cx| {
-            reply.0.task.listen(cx.waker());
             let future = future.as_mut().as_pin_mut().filter(|_| reply.is_wanted());
-            let Some(future) = future else { return Poll::Ready(None) };
-            catch(|| future.poll(cx))
-                .map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))
-                .map(Some)
+            match future.map(|future| catch(|| future.poll(cx))) {
+                Some(Ok(Poll::Ready(output))) => Poll::Ready(Some(Ok(output))),
+                Some(Err(panic)) => Poll::Ready(Some(Err(panic))),
+                Some(Ok(Poll::Pending)) | None => {
+                    reply.0.task.listen(cx.waker());
+                    if reply.is_wanted() { Poll::Pending } else { Poll::Ready(None) }
+                }
+            }
         })
         .await;
         future.set(None);

@@ -170,7 +170,7 @@ impl<T> Fanout<T> {
     #[inline]
     fn update<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
         let mut wakes = Wakes::default();
-        let mut state = self.state.lock();
+        let mut state = self.state.lock_busy();
         let live = state.live;
         state.clear = 0;
         let result = change(&mut state, &mut wakes);
@@ -208,7 +208,7 @@ impl<T> Fanout<T> {
     #[inline(always)]
     pub fn deliver(&self, copies: &mut [Option<T>], reserved: bool) -> Option<Result<(), Refusal>> {
         if !reserved {
-            let state = &mut *self.state.lock();
+            let state = &mut *self.state.lock_busy();
             if state.clear > 0 && state.lanes.len() == copies.len() {
                 state.clear -= 1;
                 for (lane, copy) in state.lanes.iter_mut().zip(copies) {
