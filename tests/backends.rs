@@ -13,9 +13,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 type Numbers = BoxFlux<'static, usize, Error>;
+type Crossing = fn(Numbers, Arc<dyn Executor>) -> Numbers;
 
 /// The two ways to cross to another task.
-const CROSSINGS: [fn(Numbers, Arc<dyn Executor>) -> Numbers; 2] = [
+const CROSSINGS: [Crossing; 2] = [
     |flux, executor| flux.run_on(executor).boxed(),
     |flux, executor| Flux::from_publisher(flux.into_publisher(executor)).boxed(),
 ];

@@ -137,7 +137,7 @@ fn recipes_give_the_right_results() {
         run(a.drain().and_then(|()| bad.drain())) => Err("no");
         values(Mono::from_try_future(a.drain()).flat_map_many(|()| b)) => [4, 5];
         values(Mono::from_try_future(a.drain()).map(|()| 9)) => [9];
-        run(async { m.await }) => Ok(Some(1));
+        run(async { m.await.unwrap() }) => Some(1);
         format!("{a:?}") => "Flux { ended: false }";
         values(Flux::defer(|| a.via(Flux::enumerate))) => [(0, 1), (1, 2), (2, 3)];
         run(Flux::merge_all([a, bad]).drain()) => Err("no");

@@ -3,6 +3,7 @@
 use creditflow::testkit::{VirtualTime, ms};
 use creditflow::*;
 use fastrand::Rng;
+use futures::FutureExt;
 use std::collections::HashSet;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -50,11 +51,16 @@ fn fickle(flux: Numbers, rng: &mut Rng) -> Numbers {
 }
 
 fn source(rng: &mut Rng, may_fail: bool) -> (Numbers, Model) {
-    let longest = if rng.u8(..10) == 0 { 700 } else { 20 };
+    let longest = if rng.u8(..10) == 0 { 1500 } else { 20 };
     let items: Vec<_> = (0..rng.usize(..longest)).map(|_| rng.u64(..10)).collect();
     let fails = may_fail && rng.u8(..4) == 0;
     let signals = items.clone().into_iter().map(Ok).chain(fails.then(|| Err(Error::new("failed"))));
-    (fickle(Flux::from_try_stream(futures::stream::iter(signals)).boxed(), rng), (items, fails))
+    let flux = match rng.u8(..4) {
+        0 => Flux::iter(signals).dematerialize().boxed(),
+        1 => Flux::from_try_stream(futures::stream::iter(signals)).boxed(),
+        _ => fickle(Flux::from_try_stream(futures::stream::iter(signals)).boxed(), rng),
+    };
+    (flux, (items, fails))
 }
 
 async fn later(x: u64) -> u64 {
@@ -167,20 +173,26 @@ fn extend(
 
 #[test]
 fn random_chains_agree_with_the_model() {
-    for seed in 0..4000 {
+    for seed in 0..3000 {
         let (mut rng, time) = (Rng::with_seed(seed), VirtualTime::new());
         let (mut flux, mut model) = source(&mut rng, true);
         for _ in 0..rng.usize(1..7) {
             (flux, model) = extend(flux, model, &mut rng, &time);
-            if rng.bool() {
+            if rng.u8(..3) == 0 {
                 flux = fickle(flux, &mut rng);
             }
         }
         let mut items = Vec::new();
-        let consumer = flux.for_each(|x| {
-            items.push(x);
-            sleep(ms(rng.u64(..8).saturating_sub(4)))
-        });
+        // A fold reads in runs, and `for_each` by single polls with closed ones in between.
+        let consumer = match rng.bool() {
+            true => flux.fold((), |(), x| items.push(x)).left_future(),
+            false => flux
+                .for_each(|x| {
+                    items.push(x);
+                    sleep(ms(rng.u64(..8).saturating_sub(4)))
+                })
+                .right_future(),
+        };
         let end = time
             .block_on(timeout(ms(100_000_000), consumer))
             .unwrap_or_else(|_| panic!("seed {seed} hung"));

@@ -1,13 +1,15 @@
 use super::prelude::*;
 use super::slots::{Slots, keep_scanning};
+use std::task::Waker;
 
 /// Futures in flight, each with a tag.
 pub struct Calls<Fut, G> {
     slots: Slots<Fut>,
-    tags: Vec<Option<G>>,
+    /// By slot. That of a free slot is the default.
+    tags: Vec<G>,
 }
 
-impl<Fut, G> Calls<Fut, G> {
+impl<Fut, G: Default> Calls<Fut, G> {
     pub fn new() -> Self {
         Self { slots: Slots::new(), tags: Vec::new() }
     }
@@ -20,7 +22,8 @@ impl<Fut, G> Calls<Fut, G> {
     /// Drops the calls whose tag is `doomed`.
     pub fn cancel(&mut self, doomed: impl Fn(&G) -> bool) {
         for (index, tag) in self.tags.iter_mut().enumerate() {
-            if tag.take_if(|tag| doomed(tag)).is_some() {
+            if doomed(tag) {
+                *tag = G::default();
                 self.slots.remove(index);
             }
         }
@@ -31,7 +34,7 @@ impl<Fut, G> Calls<Fut, G> {
     }
 }
 
-impl<Fut: Future, G> Calls<Fut, G> {
+impl<Fut: Future, G: Default> Calls<Fut, G> {
     /// Polls `call` at once, and keeps it unless it is ready.
     #[inline(always)]
     pub fn start(&mut self, call: Fut, tag: G) -> Option<(G, Fut::Output)> {
@@ -46,15 +49,15 @@ impl<Fut: Future, G> Calls<Fut, G> {
     pub fn vacancy(&mut self) -> Vacancy<'_, Fut> {
         let index = self.slots.vacant();
         let (slot, cx) = self.slots.get(index);
-        Vacancy(slot, cx)
+        Vacancy(slot, cx.waker())
     }
 
     /// Keeps the call that was left in the vacancy.
     #[inline(always)]
     pub fn keep(&mut self, tag: G) {
         match self.tags.get_mut(self.slots.occupy()) {
-            Some(place) => *place = Some(tag),
-            None => self.tags.push(Some(tag)),
+            Some(place) => *place = tag,
+            None => self.tags.push(tag),
         }
     }
 
@@ -79,7 +82,7 @@ impl<Fut: Future, G> Calls<Fut, G> {
             let Some(call) = slot.as_pin_mut() else { continue };
             if let Poll::Ready(output) = call.poll(&mut slot_cx) {
                 self.slots.remove(index);
-                return Some((self.tags[index].take()?, output));
+                return Some((std::mem::take(&mut self.tags[index]), output));
             }
             if !keep_scanning(cx, credit, polled) {
                 return None;
@@ -90,14 +93,16 @@ impl<Fut: Future, G> Calls<Fut, G> {
 }
 
 /// A free slot, which serves again and again while calls are ready at once.
-pub struct Vacancy<'a, Fut>(Pin<&'a mut Option<Fut>>, Context<'a>);
+pub struct Vacancy<'a, Fut>(Pin<&'a mut Option<Fut>>, &'a Waker);
 
 impl<Fut: Future> Vacancy<'_, Fut> {
     /// Polls `call`. If that gives no output, the call must be [kept](Calls::keep).
     #[inline(always)]
     pub fn attempt(&mut self, call: Fut) -> Option<Fut::Output> {
         self.0.set(Some(call));
-        let Poll::Ready(output) = self.0.as_mut().as_pin_mut()?.poll(&mut self.1) else {
+        let Poll::Ready(output) =
+            self.0.as_mut().as_pin_mut()?.poll(&mut Context::from_waker(self.1))
+        else {
             return None;
         };
         self.0.set(None);

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 /// Results on their way out.
 pub trait Order<U>: Default {
     /// What a call needs to find its place.
-    type Ticket: Copy;
+    type Ticket: Copy + Default;
 
     /// The ticket of the next call.
     fn ticket(&self) -> Self::Ticket;
@@ -153,7 +153,7 @@ pin_project! {
     }
 }
 
-impl<S, E, F, K, Fut, O, G> Concurrent<S, E, F, K, Fut, O, G> {
+impl<S, E, F, K, Fut, O, G: Default> Concurrent<S, E, F, K, Fut, O, G> {
     pub fn new(source: Option<S>, limit: usize, call: F, settle: K, order: O) -> Self {
         Self {
             input: Input::new(source),
@@ -174,7 +174,7 @@ where
     K: Fn(Fut::Output) -> Result<U, E>,
     Fut: Future,
     O: Order<U, Ticket = G>,
-    G: Copy,
+    G: Copy + Default,
 {
     type Item = U;
     type Error = E;

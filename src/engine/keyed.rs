@@ -47,7 +47,7 @@ pin_project! {
         input: Input<S, E>,
         closures: (G, F, R),
         lines: Lines<K, T>,
-        calls: Calls<Fut, K>,
+        calls: Calls<Fut, Option<K>>,
         results: VecDeque<U>,
         limit: usize,
         window: usize,
@@ -101,7 +101,7 @@ where
             let finished = if let Some(finished) = calls.next_finished(cx, credit) {
                 Some(finished)
             } else if has_slot && let Some((key, item)) = lines.pop() {
-                calls.start(call(item), key)
+                calls.start(call(item), Some(key))
             } else if credit.is_open() && !results.is_empty() {
                 break;
             } else {
@@ -113,7 +113,7 @@ where
                 lines.push(key_of(&item), item);
                 None
             };
-            match finished.map(|(key, output)| (key, settle(output))) {
+            match finished.and_then(|(key, output)| Some((key?, settle(output)))) {
                 Some((key, Ok(result))) => {
                     results.push_back(result);
                     lines.release(key);

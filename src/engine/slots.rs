@@ -10,7 +10,10 @@ const PAGE: usize = u64::BITS as usize;
 
 pub struct Slots<F> {
     slots: Vec<Slot<F>>,
+    /// The free slot that is used next. A steady flow touches only this, and not `free`.
+    spare: Option<usize>,
     free: Vec<usize>,
+    len: usize,
     pages: Vec<Arc<Page>>,
     inbox: Arc<Inbox>,
     /// Swapped with the inbox's list, so that neither side allocates.
@@ -85,7 +88,9 @@ impl<F> Slots<F> {
         let inbox = Arc::default();
         Self {
             slots: Vec::new(),
+            spare: None,
             free: Vec::new(),
+            len: 0,
             pages: Vec::new(),
             inbox,
             stirred_pages: Vec::new(),
@@ -96,7 +101,7 @@ impl<F> Slots<F> {
     /// How many slots are in use.
     #[inline]
     pub fn len(&self) -> usize {
-        self.slots.len() - self.free.len()
+        self.len
     }
 
     /// How many slots exist. Indices are below this.
@@ -109,15 +114,20 @@ impl<F> Slots<F> {
     /// at its first poll costs no bookkeeping.
     #[inline]
     pub fn vacant(&mut self) -> usize {
-        self.free.last().copied().unwrap_or_else(|| self.grow())
+        match self.spare {
+            Some(index) => index,
+            None => {
+                let index = self.free.pop().unwrap_or_else(|| self.grow());
+                *self.spare.insert(index)
+            }
+        }
     }
 
     #[inline]
     pub fn occupy(&mut self) -> usize {
-        self.free.pop().unwrap_or_else(|| {
-            self.grow();
-            self.occupy()
-        })
+        let index = self.vacant();
+        (self.spare, self.len) = (None, self.len + 1);
+        index
     }
 
     #[cold]
@@ -125,7 +135,6 @@ impl<F> Slots<F> {
         let index = self.slots.len();
         if index / PAGE == self.pages.len() {
             self.slots.reserve(16);
-            self.free.reserve(16);
             let (bits, inbox) = (AtomicU64::new(0), self.inbox.clone());
             self.pages.push(Arc::new(Page {
                 bits,
@@ -136,7 +145,6 @@ impl<F> Slots<F> {
         }
         let waker = Arc::new(SlotWaker(self.pages[index / PAGE].clone(), 1 << (index % PAGE)));
         self.slots.push(Slot { task: Box::pin(None), waker: waker.into() });
-        self.free.push(index);
         index
     }
 
@@ -152,7 +160,10 @@ impl<F> Slots<F> {
         let task = &mut self.slots[index].task;
         if task.is_some() {
             task.set(None);
-            self.free.push(index);
+            self.len -= 1;
+            if let Some(spare) = self.spare.replace(index) {
+                self.free.push(spare);
+            }
         }
     }
 

@@ -61,7 +61,13 @@ fn request_for(
     millis: u64,
 ) -> (Vec<String>, Option<Result<(), Error>>) {
     let mut items = Vec::new();
-    let all = Flux::from_source(Requested(flux, requested)).fold((), |(), item| items.push(item));
+    // A terminal on its own reads in runs, which a wrapper would turn into single polls.
+    let flux = if requested == UNBOUNDED {
+        flux
+    } else {
+        Flux::from_source(Requested(flux, requested)).boxed()
+    };
+    let all = flux.fold((), |(), item| items.push(item));
     let end = time.block_on(creditflow::timeout(ms(millis), all)).ok();
     (items, end)
 }
@@ -169,7 +175,7 @@ fn law_6_a_finished_input_is_dropped_at_once() {
         assert!(probe.seen().dropped);
     });
     let probe = Probe::new(0..7, End::Never);
-    let mut last = probe.flux().take(1);
+    let mut last = probe.flux().boxed_local().take(1);
     assert!(last.next().now_or_never().is_some() && probe.seen().dropped);
 }
 
@@ -237,7 +243,7 @@ fn law_8_it_yields() {
         let sparse = (op.build)(probes[2].flux().filter(|x| x % 100 == 0).boxed(), time.clone());
         let nested = most_per_poll(time, &probes[2], sparse.filter(|_| false).count());
         let most = by_terminal.max(by_hand).max(nested);
-        assert!(most <= 2 * 1024 + 256, "{by_terminal}, {by_hand} and {nested} items in one poll");
+        assert!(most <= 1024 + 256, "{by_terminal}, {by_hand} and {nested} items in one poll");
     });
 }
 

@@ -7,7 +7,7 @@ use futures::StreamExt;
 use std::future::{pending, ready};
 
 pub type In = BoxFlux<'static, u32, Error>;
-pub type Out = LocalBoxFlux<'static, String, Error>;
+pub type Out = BoxFlux<'static, String, Error>;
 
 pub struct Op {
     pub name: &'static str,
@@ -38,7 +38,7 @@ macro_rules! ops {
                 name: stringify!($chain),
                 build: |$f, $t| {
                     let _ = &$t;
-                    $chain.map(|item| format!("{item:?}")).map_err(Error::new).boxed_local()
+                    $chain.map(|item| format!("{item:?}")).map_err(Error::new).boxed()
                 },
                 shows: 3, reads: 1,
                 lossy: false, needs_completion: false, own_end: false, input_waits: false, opaque: false,
@@ -100,7 +100,7 @@ fn through_publisher(f: In, t: VirtualTime) -> In {
 
 #[rustfmt::skip]
 pub fn operators() -> Vec<Op> {
-    ops! { |f, t|
+    let mut all = ops! { |f, t|
         f.map(|x| x + 1);
         f.try_map(Ok);
         f.scan(0, |sum, x| { *sum = x.wrapping_add(*sum); Some(*sum) });
@@ -234,6 +234,24 @@ pub fn operators() -> Vec<Op> {
         f.partition(|x| x % 2 == 1).0, reads = 2;
         Flux::from_callback(4, Overflow::Wait, move |emitter| feed(f, &t, emitter)), shows = ALL, reads = 6, input_waits, opaque;
         Flux::defer(|| through_publisher(f, t)), shows = ALL, reads = 6, input_waits, opaque;
+    };
+    all.extend(connectors());
+    all
+}
+
+#[cfg(not(feature = "io"))]
+fn connectors() -> Vec<Op> {
+    Vec::new()
+}
+
+#[cfg(feature = "io")]
+#[rustfmt::skip]
+fn connectors() -> Vec<Op> {
+    use tokio_util::codec::LinesCodec;
+    ops! { |f, t|
+        f.map(|x| x.to_string()).encode_lines().lines();
+        f.map(|x| x.to_string()).encode_frames().frames();
+        f.map(|x| x.to_string()).encode(LinesCodec::new()).decode(LinesCodec::new());
     }
 }
 
