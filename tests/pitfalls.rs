@@ -324,3 +324,18 @@ fn an_error_keeps_its_source_chain_and_never_nests() {
     );
     assert_eq!(error.to_string(), "outer");
 }
+
+#[test]
+fn a_timeout_after_a_flood_of_short_waits_is_never_early_and_at_most_a_tick_late() {
+    for flood in [10, 63, 64, 65, 500, 5000] {
+        let time = VirtualTime::new();
+        let short = |_| {
+            time.advance(std::time::Duration::from_micros(1));
+            futures_lite::future::yield_now()
+        };
+        let stalling = Flux::iter(0..flood).then(short).chain(Flux::never()).timeout(ms(100));
+        assert_eq!(time.block_on(stalling.count()).unwrap_err().kind(), ErrorKind::Timeout);
+        let waited = time.elapsed() - std::time::Duration::from_micros(flood);
+        assert!((ms(100)..=ms(101)).contains(&waited), "{waited:?} after {flood}");
+    }
+}

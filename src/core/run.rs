@@ -112,8 +112,25 @@ impl<E> Run<E> {
     }
 }
 
+#[inline(always)]
+pub fn filling<T>(batch: &mut Vec<T>, most: usize) -> impl FnMut(T) -> bool {
+    move |item| {
+        batch.push(item);
+        batch.len() < most
+    }
+}
+
 /// Keeps runs through a box, which the generic method cannot.
 pub trait DynSource: Source {
+    /// A run into `batch`, which pauses when that holds `most` items.
+    fn fill(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        batch: &mut Vec<Self::Item>,
+        most: usize,
+    ) -> Run<Self::Error>;
+
     fn poll_run_dyn(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -123,6 +140,16 @@ pub trait DynSource: Source {
 }
 
 impl<S: Source> DynSource for S {
+    fn fill(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        batch: &mut Vec<S::Item>,
+        most: usize,
+    ) -> Run<S::Error> {
+        self.poll_run(cx, credit, &mut filling(batch, most))
+    }
+
     fn poll_run_dyn(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

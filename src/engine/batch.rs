@@ -17,13 +17,11 @@ fn items_wanted(credit: Credit<'_>, size: usize, held: usize) -> usize {
 pub struct Chunk<T> {
     items: Vec<T>,
     size: usize,
-    /// The length of the last chunk, so that memory follows use and a steady flow allocates once.
-    expected: usize,
 }
 
 impl<T> Chunk<T> {
     pub fn new(size: usize) -> Self {
-        Self { items: Vec::new(), size, expected: size.min(16) }
+        Self { items: Vec::new(), size }
     }
 
     #[inline]
@@ -42,9 +40,6 @@ impl<T, E> Holder<T, E> for Chunk<T> {
 
     #[inline]
     fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
-        if self.items.capacity() == 0 {
-            self.items = Vec::with_capacity(self.expected);
-        }
         self.items.push(item);
         Ok(())
     }
@@ -52,8 +47,9 @@ impl<T, E> Holder<T, E> for Chunk<T> {
     #[inline]
     fn release(&mut self, due: bool) -> Option<Vec<T>> {
         (self.is_full() || due && !self.items.is_empty()).then(|| {
-            self.expected = self.items.len();
-            mem::take(&mut self.items)
+            // Sized by the last chunk, so that memory follows use and a steady flow allocates once.
+            let next = Vec::with_capacity(self.items.len());
+            mem::replace(&mut self.items, next)
         })
     }
 
@@ -67,7 +63,8 @@ pub struct TimedChunk<T> {
     chunk: Chunk<T>,
     wait: Option<Duration>,
     since: Option<Instant>,
-    due: bool,
+    /// The length at which the chunk goes out: its size, or 1 once it is due.
+    threshold: usize,
     seen: usize,
     alarm: Alarm,
 }
@@ -78,7 +75,7 @@ impl<T> TimedChunk<T> {
             chunk: Chunk::new(size),
             wait,
             since: None,
-            due: false,
+            threshold: size,
             seen: 0,
             alarm: Alarm::default(),
         }
@@ -104,9 +101,11 @@ impl<T, E> Holder<T, E> for TimedChunk<T> {
 
     #[inline]
     fn release(&mut self, ended: bool) -> Option<Vec<T>> {
-        let items = Holder::<T, E>::release(&mut self.chunk, ended || self.due)?;
-        (self.since, self.due, self.seen) = (None, false, 0);
-        Some(items)
+        if self.chunk.items.len() < self.threshold && !ended {
+            return None;
+        }
+        (self.since, self.threshold, self.seen) = (None, self.chunk.size, 0);
+        Holder::<T, E>::release(&mut self.chunk, true)
     }
 
     /// The clock is first read here, in the poll of the chunk's first item, so that a chunk that
@@ -124,7 +123,7 @@ impl<T, E> Holder<T, E> for TimedChunk<T> {
             }
         };
         // Under closed credit the chunk stays open, to be topped up when credit comes.
-        self.due = due && credit.is_open();
+        self.threshold = if due && credit.is_open() { 1 } else { self.chunk.size };
     }
 
     fn held(&self) -> usize {

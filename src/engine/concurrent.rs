@@ -262,7 +262,6 @@ where
             }
             let this = self.as_mut().project();
             let (mut input, calls, order) = (this.input, this.calls, this.order);
-            let settle = |(ticket, output)| (ticket, (this.settle)(output));
 
             // Calls that are ready at once.
             if order.held(calls.len()) == 0 {
@@ -290,30 +289,11 @@ where
                 continue;
             }
 
-            // A full set, where one call starts for each result that goes out.
-            while order.held(calls.len()) + 1 == *this.limit {
-                let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED))
-                else {
-                    break;
-                };
-                let was_ready = calls.start((this.call)(item), order.ticket()).map(settle);
-                order.admit();
-                if let Some((ticket, result)) = was_ready {
-                    record(input.as_mut(), calls, order, ticket, result);
-                    break;
-                }
-                let result = order.next().or_else(|| {
-                    calls.collect();
-                    match settle(calls.next_finished(cx, credit)?) {
-                        (ticket, Ok(result)) if order.pass(ticket) => return Some(result),
-                        (ticket, result) => record(input.as_mut(), calls, order, ticket, result),
-                    }
-                    None
-                });
-                let Some(result) = result else { break };
-                if let Some(run) = Run::after(1, each(result), cx, credit) {
-                    return run;
-                }
+            let start = (this.call, &*this.settle);
+            if let Some(run) =
+                keep_full(input, calls, order, *this.limit, start, (cx, credit), each)
+            {
+                return run;
             }
         }
     }
@@ -338,4 +318,48 @@ fn record<S, U, E, Fut, O: Order<U>>(
             calls.cancel(order.fail(ticket));
         }
     }
+}
+
+/// Starts one call for each result that goes out, as long as the set is full.
+// A function of its own, so that the compiler knows that nothing else touches the arguments.
+#[inline(never)]
+fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
+    mut input: Pin<&mut Input<impl Source<Item = T, Error = E>, E>>,
+    calls: &mut Calls<Fut, O::Ticket>,
+    order: &mut O,
+    limit: usize,
+    (call, settle): (&mut impl FnMut(T) -> Fut, &impl Fn(Fut::Output) -> Result<U, E>),
+    (cx, credit): (&mut Context<'_>, Credit<'_>),
+    each: &mut impl FnMut(U) -> bool,
+) -> Option<Run<E>> {
+    if order.held(calls.len()) + 1 != limit {
+        return None;
+    }
+    while let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED)) {
+        let was_ready = calls.start(call(item), order.ticket());
+        order.admit();
+        let (ticket, result) = match was_ready {
+            Some((ticket, output)) => (ticket, settle(output)),
+            None if order.has_next() => match Run::after(1, each(order.next()?), cx, credit) {
+                None => continue,
+                run => return run,
+            },
+            None => {
+                calls.collect();
+                let (ticket, output) = calls.next_finished(cx, credit)?;
+                match settle(output) {
+                    Ok(result) if order.pass(ticket) => {
+                        match Run::after(1, each(result), cx, credit) {
+                            None => continue,
+                            run => return run,
+                        }
+                    }
+                    result => (ticket, result),
+                }
+            }
+        };
+        record(input, calls, order, ticket, result);
+        break;
+    }
+    None
 }

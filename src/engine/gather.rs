@@ -92,30 +92,14 @@ impl<T, E, S: Source<Item = T, Error = E>, H: Holder<T, E>> Source for Gather<S,
         credit: Credit<'_>,
         each: &mut impl FnMut(H::Item) -> bool,
     ) -> Run<E> {
-        let mut this = self.as_mut().project();
+        let this = self.as_mut().project();
         *this.started = true;
         if H::KEEPS_UP && this.holder.ask(credit).is_open() && this.input.is_live() {
             if let Some(run) = at_hand(|| this.holder.release(false), cx, credit, each) {
                 return run;
             }
-            let mut refused = None;
-            let run = this.input.as_mut().run(cx, credit, &mut |item| {
-                if let Err(error) = this.holder.accept(item, credit) {
-                    refused = Some(error);
-                    return false;
-                }
-                while let Some(due) = this.holder.release(false) {
-                    if !each(due) {
-                        return false;
-                    }
-                }
-                true
-            });
-            match (run, refused) {
-                (_, Some(error)) => this.input.fail(error),
-                (Run::Paused, None) => return Run::Paused,
-                _ if this.input.has_failed() => this.holder.failed(),
-                _ => {}
+            if feed(this.input, this.holder, cx, credit, each) {
+                return Run::Paused;
             }
         }
         // Timers and the end are left to single polls.
@@ -125,4 +109,43 @@ impl<T, E, S: Source<Item = T, Error = E>, H: Holder<T, E>> Source for Gather<S,
     fn backlog(&self) -> usize {
         self.holder.held() + self.input.backlog()
     }
+}
+
+/// Feeds a run to `holder` and passes on what falls due. Says whether the consumer paused it.
+// A function of its own, so that the compiler knows that nothing else touches `holder`.
+#[inline(never)]
+fn feed<T, E, H: Holder<T, E>>(
+    mut input: Pin<&mut Input<impl Source<Item = T, Error = E>, E>>,
+    holder: &mut H,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    each: &mut impl FnMut(H::Item) -> bool,
+) -> bool {
+    let mut refused = None;
+    let run = input.as_mut().run(
+        cx,
+        credit,
+        &mut inlined(
+            #[inline(always)]
+            |item| {
+                if let Err(error) = holder.accept(item, credit) {
+                    refused = Some(error);
+                    return false;
+                }
+                while let Some(due) = holder.release(false) {
+                    if !each(due) {
+                        return false;
+                    }
+                }
+                true
+            },
+        ),
+    );
+    match (run, refused) {
+        (_, Some(error)) => input.fail(error),
+        (Run::Paused, None) => return true,
+        _ if input.has_failed() => holder.failed(),
+        _ => {}
+    }
+    false
 }

@@ -91,7 +91,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Input<S, E> {
     }
 
     /// Pulls a run of items. The input's end is kept here, and not in the result.
-    #[inline]
+    #[inline(always)]
     pub fn run(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -3,7 +3,7 @@
 use super::fanout::{Claim, Fanout, Gauge, Overflow, Reader};
 use super::prelude::*;
 use super::relay::Relay;
-use crate::core::run::{DynSource, counted};
+use crate::core::run::{DynSource, counted, filling};
 use crate::core::sync::{AtomicBool, AtomicUsize, Lock, Ordering};
 use crate::core::{Error, WINDOW, catch};
 use std::collections::VecDeque;
@@ -291,15 +291,11 @@ impl<T> Pump<T> {
         }
         if let Ok(upstream) = &mut self.upstream {
             let (most, batch) = (room.min(wanted).min(WINDOW), &mut self.batch);
-            let mut gather = |item| {
-                batch.push(item);
-                batch.len() < most
-            };
             let run = match Ask::new(wanted, room > 0) {
                 ask if ask.is_open() && wanted == UNBOUNDED => {
-                    upstream.as_mut().poll_run_dyn(cx, credit.for_run(), &mut gather)
+                    upstream.as_mut().fill(cx, credit.for_run(), batch, most)
                 }
-                ask => counted(Pin::new(upstream), cx, credit, ask, &mut gather),
+                ask => counted(Pin::new(upstream), cx, credit, ask, &mut filling(batch, most)),
             };
             if let Run::Ended(end) = run {
                 self.upstream = Err(end);
@@ -381,7 +377,14 @@ impl<T> Member<T> {
         let hub = &*self.place.hub;
         let wants_more = self.reader.unmet().div_ceil(2) > hub.shown.load(Ordering::Relaxed);
         (wants_more || hub.signal.flag.load(Ordering::Relaxed))
-            && hub.pump.run(waker, |pump, cx| hub.pump(pump, cx, credit)).is_some()
+            && hub
+                .pump
+                .run(waker, |pump, cx| {
+                    // It looks at its lane next in any case, and needs no wake for what it pumps.
+                    self.reader.stop_waiting();
+                    hub.pump(pump, cx, credit);
+                })
+                .is_some()
     }
 }
 

@@ -1,7 +1,7 @@
 use super::input::emit_held;
 use super::prelude::*;
-use crate::rt::Alarm;
-use std::time::{Duration, Instant};
+use crate::rt::Stopwatch;
+use std::time::Duration;
 
 pin_project! {
     /// Limits each wait for an item. A wait that has begun goes on under closed credit.
@@ -10,17 +10,15 @@ pin_project! {
         input: Input<S, E>,
         limit: Duration,
         error: Option<F>,
-        // Set while waiting.
-        since: Option<Instant>,
         held: Option<T>,
-        alarm: Alarm,
+        wait: Stopwatch,
     }
 }
 
 impl<S, T, E, F> Timeout<S, T, E, F> {
     pub fn new(source: Option<S>, limit: Duration, error: F) -> Self {
-        let (input, alarm) = (Input::new(source), Alarm::default());
-        Self { input, limit, error: Some(error), since: None, held: None, alarm }
+        let (input, wait) = (Input::new(source), Stopwatch::default());
+        Self { input, limit, error: Some(error), held: None, wait }
     }
 }
 
@@ -35,11 +33,14 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce() -> E> Source for Timeout<
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let mut this = self.project();
-        if this.held.is_none() && (credit.is_open() || this.since.is_some()) {
+        if this.held.is_none() && (credit.is_open() || this.wait.is_running()) {
             match this.input.as_mut().pull(cx, credit, Ask::open(credit.demand().max(1))) {
-                Poll::Ready(item) => (*this.held, *this.since) = (item, None),
+                Poll::Ready(item) => {
+                    *this.held = item;
+                    this.wait.stop();
+                }
                 Poll::Pending => {
-                    ready!(this.alarm.poll_wait(cx, this.since, *this.limit));
+                    ready!(this.wait.poll(cx, *this.limit));
                     return Poll::Ready(
                         this.error.take().map_or(Ok(()), |error| Err(error())).into(),
                     );

@@ -10,7 +10,8 @@ use std::time::Instant;
 /// These use the [clock in force](crate::rt). None fails because the consumer is slow.
 impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Fails with [`Timeout`](crate::ErrorKind::Timeout) if a wait for an item lasts `limit`. Time
-    /// in which the consumer was not asking does not count.
+    /// in which the consumer was not asking does not count. Right after a flood of short waits, a
+    /// limit of 100 ms or more may be overrun by a millisecond or two.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};

@@ -22,6 +22,7 @@ mod event_loops;
 #[cfg(feature = "smol")]
 mod smol;
 mod spawn;
+mod stopwatch;
 mod threads;
 #[cfg(feature = "tokio")]
 mod tokio;
@@ -40,6 +41,7 @@ pub use clock::{Clock, SystemClock, Timer, with_clock};
 pub use event_loops::EventLoops;
 pub(crate) use spawn::detach;
 pub use spawn::{Spawned, spawn, spawn_blocking};
+pub(crate) use stopwatch::Stopwatch;
 pub use threads::{Threads, block_on};
 
 use std::pin::Pin;

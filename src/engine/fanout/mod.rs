@@ -170,7 +170,7 @@ impl<T> Fanout<T> {
     #[inline]
     fn update<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
         let mut wakes = Wakes::default();
-        let mut state = self.state.lock_busy();
+        let mut state = self.state.lock();
         let live = state.live;
         state.clear = 0;
         let result = change(&mut state, &mut wakes);

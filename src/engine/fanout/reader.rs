@@ -33,6 +33,10 @@ impl<T> Reader<T> {
         Self { fanout, gauge, batch: VecDeque::new(), taken: 0, unmet: 0, draining: false }
     }
 
+    pub(crate) fn stop_waiting(&self) {
+        self.fanout.state.lock().lanes[self.gauge.index()].hungry = false;
+    }
+
     pub(crate) fn unmet(&self) -> usize {
         self.unmet
     }
