@@ -83,15 +83,23 @@ pub fn at_hand<T, E>(
     credit: Credit<'_>,
     each: &mut impl FnMut(T) -> bool,
 ) -> Option<Run<E>> {
-    let (allowed, mut count, mut goes_on) = (credit.allowance(), 0, true);
-    while goes_on && count < allowed {
-        let Some(item) = next() else {
-            credit.charge(count);
-            return None;
-        };
-        (count, goes_on) = (count + 1, each(item));
+    let (allowed, mut count) = (credit.allowance(), 0);
+    while count < allowed {
+        // The budget need not be exact, and looking at it for every item would show.
+        for done in 0..4 {
+            let Some(item) = next() else {
+                credit.charge(count + done);
+                return None;
+            };
+            if !each(item) {
+                credit.charge(count + done + 1);
+                return Some(Run::Paused);
+            }
+        }
+        count += 4;
     }
-    Run::after(count, goes_on, cx, credit)
+    credit.exhaust(cx);
+    Some(Run::Waiting)
 }
 
 impl<E> Run<E> {
@@ -114,10 +122,13 @@ impl<E> Run<E> {
 
 #[inline(always)]
 pub fn filling<T>(batch: &mut Vec<T>, most: usize) -> impl FnMut(T) -> bool {
-    move |item| {
-        batch.push(item);
-        batch.len() < most
-    }
+    inlined(
+        #[inline(always)]
+        move |item| {
+            batch.push(item);
+            batch.len() < most
+        },
+    )
 }
 
 /// Keeps runs through a box, which the generic method cannot.

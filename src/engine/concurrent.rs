@@ -266,13 +266,20 @@ where
             // Calls that are ready at once.
             if order.held(calls.len()) == 0 {
                 let (mut vacancy, mut kept) = (calls.vacancy(), None);
-                let run = input.as_mut().run(cx, credit, &mut |item| {
-                    match vacancy.attempt((this.call)(item)).map(&*this.settle) {
-                        Some(Ok(result)) => return each(result),
-                        failed_or_pending => kept = Some(failed_or_pending),
-                    }
-                    false
-                });
+                let run = input.as_mut().run(
+                    cx,
+                    credit,
+                    &mut inlined(
+                        #[inline(always)]
+                        |item| {
+                            match vacancy.attempt((this.call)(item)).map(&*this.settle) {
+                                Some(Ok(result)) => return each(result),
+                                failed_or_pending => kept = Some(failed_or_pending),
+                            }
+                            false
+                        },
+                    ),
+                );
                 let ticket = order.ticket();
                 match (kept, run) {
                     (Some(failed), _) => {

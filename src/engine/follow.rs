@@ -62,10 +62,17 @@ where
         each: &mut impl FnMut(T) -> bool,
     ) -> Run<B::Error> {
         let (mut this, mut had_items) = (self.project(), false);
-        let run = this.first.as_mut().run(cx, credit, &mut |item| {
-            had_items = true;
-            each(item)
-        });
+        let run = this.first.as_mut().run(
+            cx,
+            credit,
+            &mut inlined(
+                #[inline(always)]
+                |item| {
+                    had_items = true;
+                    each(item)
+                },
+            ),
+        );
         *this.had_items |= had_items;
         match run {
             Run::Paused => return Run::Paused,

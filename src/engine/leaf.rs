@@ -52,19 +52,15 @@ impl<I: Iterator, E> Source for Iter<I, E> {
             return Run::Ended(Ok(()));
         }
         // One that fits the budget needs no second bound, which lets its loop be unrolled.
-        let (allowed, mut count) = (credit.allowance(), 0);
-        let fits = items.size_hint().1.is_some_and(|length| length < allowed);
+        if items.size_hint().1.is_none_or(|length| length >= credit.allowance()) {
+            return at_hand(|| items.next(), cx, credit, each).unwrap_or(Run::Ended(Ok(())));
+        }
+        let mut count = 0;
         for item in items {
             count += 1;
-            let goes_on = each(item);
-            if !goes_on || !fits && count == allowed {
+            if !each(item) {
                 credit.charge(count);
-                return if goes_on {
-                    credit.exhaust(cx);
-                    Run::Waiting
-                } else {
-                    Run::Paused
-                };
+                return Run::Paused;
             }
         }
         credit.charge(count);

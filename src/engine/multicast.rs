@@ -148,7 +148,7 @@ impl<T: Send + 'static> Door<T> {
         spread: impl Spread<T> + 'static,
         settings: Settings,
     ) -> Arc<Self> {
-        let fanout = Fanout::new();
+        let fanout = Fanout::for_batches();
         let signal =
             Arc::new(Stale { flag: AtomicBool::new(true), fanout: Arc::downgrade(&fanout) });
         let pump = Pump {

@@ -40,6 +40,8 @@ pub struct Fanout<T> {
     state: Lock<State<T>>,
     /// A copy of `State::live`, so that a producer can clone before it takes the lock.
     live: AtomicUsize,
+    /// Whether producers take the lock for every item, and not for every batch.
+    is_busy: bool,
 }
 
 struct State<T> {
@@ -149,6 +151,15 @@ impl<T> State<T> {
 
 impl<T> Fanout<T> {
     pub fn new() -> Arc<Self> {
+        Self::with(true)
+    }
+
+    /// For a producer that only appends batches.
+    pub fn for_batches() -> Arc<Self> {
+        Self::with(false)
+    }
+
+    fn with(is_busy: bool) -> Arc<Self> {
         let state = State {
             lanes: Vec::new(),
             live: 0,
@@ -162,7 +173,7 @@ impl<T> Fanout<T> {
             closed: None,
             dropped: 0,
         };
-        Arc::new(Self { state: Lock::new(state), live: AtomicUsize::new(0) })
+        Arc::new(Self { state: Lock::new(state), live: AtomicUsize::new(0), is_busy })
     }
 
     /// Changes the state, and then wakes whom that concerns. `change` must return whatever it
@@ -170,7 +181,7 @@ impl<T> Fanout<T> {
     #[inline]
     fn update<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
         let mut wakes = Wakes::default();
-        let mut state = self.state.lock();
+        let mut state = if self.is_busy { self.state.lock_busy() } else { self.state.lock() };
         let live = state.live;
         state.clear = 0;
         let result = change(&mut state, &mut wakes);
