@@ -38,10 +38,6 @@ pub trait Step<T, E> {
 
     fn item(&mut self, item: T) -> Verdict<Self::Item, Self::Error>;
 
-    /// An item was skipped while demand may be bounded.
-    #[inline]
-    fn skipped(&mut self) {}
-
     fn end(&mut self, end: Result<(), E>) -> Result<(), Self::Error>;
 }
 
@@ -79,10 +75,7 @@ impl<S: Source, P: Step<S::Item, S::Error>> Source for Stepped<S, P> {
             match ready!(this.source.as_mut().poll_signal(cx, shown)) {
                 Signal::Next(item, token) => match this.step.item(item) {
                     Verdict::Emit(item) => return Poll::Ready(Signal::Next(item, token)),
-                    Verdict::Skip => {
-                        this.step.skipped();
-                        ready!(credit.spend(cx));
-                    }
+                    Verdict::Skip => ready!(credit.spend(cx)),
                     Verdict::End(end) => break end,
                 },
                 Signal::Error(error) => break this.step.end(Err(error)),
@@ -155,12 +148,11 @@ impl<T, U, E, F: FnMut(T) -> Verdict<U, E>> Step<T, E> for Sieve<F> {
 
     #[inline]
     fn item(&mut self, item: T) -> Verdict<U, E> {
-        (self.judge)(item)
-    }
-
-    #[inline]
-    fn skipped(&mut self) {
-        self.skipped = self.skipped.wrapping_add(1);
+        let verdict = (self.judge)(item);
+        if matches!(verdict, Verdict::Skip) {
+            self.skipped = self.skipped.wrapping_add(1);
+        }
+        verdict
     }
 
     #[inline]
