@@ -39,7 +39,10 @@ fn nothing_is_allocated_for_each_item() {
         ("flat_map_unordered", |f| {
             f.flat_map_unordered(8, |x| Mono::from_future(one_wake(x)).fallible()).boxed()
         }),
-        ("timeout", |f| f.then(one_wake).timeout(ms(1_000_000)).boxed()),
+        // async-io's reactor allocates whenever a timer fires, which is not for each item.
+        ("timeout", |f| {
+            f.then(one_wake).timeout(ms(1_000_000)).with_clock(rt::SystemClock).boxed()
+        }),
         ("run_on", |f| f.run_on(rt::Threads).boxed()),
         ("push bridge", |f| Flux::from_publisher(f.into_publisher(rt::Threads)).boxed()),
         ("prefetch", |f| f.prefetch(64).then(one_wake).boxed()),

@@ -72,15 +72,21 @@ impl Stopwatch {
             *count += 1;
             if *count == FLOOD {
                 let is_flood = *first < now && now - *first < TICK;
-                (self.waits, self.tick) =
-                    (None, is_flood.then(|| self.set_tick(cx, now)).flatten());
+                self.waits = None;
+                if is_flood {
+                    self.tick = self.set_tick(cx, now);
+                }
             }
         }
         polled
     }
 
     fn set_tick(&mut self, cx: &Context<'_>, now: Instant) -> Option<Arc<Tick>> {
-        let tick = Arc::new(Tick { fired: AtomicBool::new(false), task: cx.waker().clone() });
+        let known = self.tick.take().filter(|tick| tick.task.will_wake(cx.waker()));
+        let tick = known.unwrap_or_else(|| {
+            Arc::new(Tick { fired: AtomicBool::new(false), task: cx.waker().clone() })
+        });
+        tick.fired.store(false, Ordering::Relaxed);
         let set = self
             .tick_alarm
             .poll(&mut Context::from_waker(&tick.clone().into()), Deadline::after(now, TICK));
