@@ -150,3 +150,30 @@ fn a_reader_that_joins_a_publisher_gets_the_rest() {
         assert_eq!(drain(early, UNBOUNDED), (vec![1, 2], Ok(())));
     });
 }
+
+#[test]
+fn a_run_of_items_wakes_a_producer_that_needs_all_of_its_room() {
+    explore(3, || {
+        let (emitter, flux) = Flux::channel(2, Overflow::Wait);
+        assert_eq!(submit(&emitter, &[1, 2]), [1, 2]);
+        let producer = spawn(move || {
+            block_on(emitter.reserve_many(2)).unwrap().submit(3).unwrap();
+            emitter.close();
+        });
+        assert_eq!(block_on(flux.collect::<Vec<_>>()).unwrap(), [1, 2, 3]);
+        producer();
+    });
+}
+
+#[test]
+fn a_sink_and_a_producer_share_one_slot() {
+    explore(2, || {
+        let (emitter, flux) = Flux::channel(1, Overflow::Wait);
+        assert_eq!(submit(&emitter, &[1]), [1]);
+        let sink = emitter.clone();
+        let forwarded = spawn(move || block_on(Flux::just(2).fallible().forward(sink)).is_ok());
+        let submitted = spawn(move || submit(&emitter, &[4]));
+        assert_eq!(block_on(flux.fold(0, |sum, x| sum + x)).unwrap(), 7);
+        assert_eq!((forwarded(), submitted()), (true, vec![4]));
+    });
+}

@@ -37,7 +37,8 @@ fn each_wake_is_collected_once_on_one_page_or_two() {
             }
             let mut woken = Vec::new();
             block_on(poll_fn(|cx| {
-                slots.collect(|index| woken.push(index));
+                slots.collect();
+                woken.extend(std::iter::from_fn(|| slots.next_woken()));
                 if woken.len() >= 2 {
                     return Poll::Ready(());
                 }
