@@ -172,7 +172,7 @@ fn a_sink_and_a_producer_share_one_slot() {
         assert_eq!(submit(&emitter, &[1]), [1]);
         let sink = emitter.clone();
         let forwarded = spawn(move || block_on(Flux::just(2).fallible().forward(sink)).is_ok());
-        let submitted = spawn(move || submit(&emitter, &[4]));
+        let submitted = spawn(move || (submit(&emitter, &[4]), emitter.finish()).0);
         assert_eq!(block_on(flux.fold(0, |sum, x| sum + x)).unwrap(), 7);
         assert_eq!((forwarded(), submitted()), (true, vec![4]));
     });
