@@ -33,7 +33,7 @@ impl<T> Lock<T> {
         #[cold]
         fn stand_back<T>(lock: &Lock<T>) -> Guard<'_, T> {
             let attempt = |round: u32| {
-                (0..128 << round).for_each(|_| std::hint::spin_loop());
+                spin(round);
                 lock.0.try_lock().ok()
             };
             (0..5).find_map(attempt).unwrap_or_else(|| lock.lock())
@@ -42,6 +42,13 @@ impl<T> Lock<T> {
             return self.lock();
         }
         self.0.try_lock().unwrap_or_else(|_| stand_back(self))
+    }
+}
+
+/// Does nothing for a microsecond or two, doubled `doublings` times.
+pub fn spin(doublings: u32) {
+    if cfg!(not(all(test, creditflow_loom))) {
+        (0..128 << doublings).for_each(|_| std::hint::spin_loop());
     }
 }
 

@@ -6,7 +6,7 @@
 use super::prelude::*;
 use super::ring::{Rx, Tx, ring};
 use crate::core::run::{Lent, counted};
-use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Bell, Lock, Ordering};
+use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Bell, Lock, Ordering, spin};
 use crate::core::{Budget, Error, catch};
 use crate::rt::{Executor, Override};
 use std::sync::Arc;
@@ -52,6 +52,8 @@ pub struct Hop<T, E, F> {
     /// `taken` as it was last published. That is due again half a window later.
     published: u64,
     half_window: u64,
+    /// The producer fences each item, which is slow while the consumer is right on its heels.
+    keeps_distance: bool,
     target: u64,
     draining: bool,
 }
@@ -94,6 +96,7 @@ impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
             taken: 0,
             published: 0,
             half_window,
+            keeps_distance: may_block && half_window >= 64,
             target: 0,
             draining: false,
         }
@@ -189,6 +192,9 @@ impl<T, E, F: FnOnce(Error) -> E> Source for Hop<T, E, F> {
         loop {
             if let Some(run) = just_one(self.as_mut(), cx, credit, each) {
                 return run;
+            }
+            if self.keeps_distance && self.items.len_at_hand() < 16 {
+                spin(0);
             }
             // The item that returns credit goes through a single poll.
             let most = usize::try_from(self.half_window - (self.taken - self.published) - 1)

@@ -69,6 +69,10 @@ impl<T> Rx<T> {
         self.ring.read_chunk(self.ring.slots().min(most)).ok().map(IntoIterator::into_iter)
     }
 
+    pub fn len_at_hand(&self) -> usize {
+        self.ring.slots()
+    }
+
     pub fn is_empty(&mut self) -> bool {
         loop {
             // Read first: once a ring is abandoned, all that was pushed to it is visible.
