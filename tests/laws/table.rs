@@ -98,6 +98,16 @@ fn through_publisher(f: In, t: VirtualTime) -> In {
     reader.finally(|_| drop(task)).boxed()
 }
 
+/// Has a dispatcher hand each event of `f` to `emitter`.
+fn dispatch(f: In, t: &VirtualTime, emitter: Emitter<u32>) -> rt::Spawned<()> {
+    let ((dispatcher, running), closer) = (Dispatcher::new(), emitter.clone());
+    dispatcher.register(f.inspect_complete(move || closer.close()), move |event| match event {
+        Ok(x) => _ = emitter.offer(x),
+        Err(error) => emitter.fail(error),
+    });
+    rt::spawn(t, running)
+}
+
 #[rustfmt::skip]
 pub fn operators() -> Vec<Op> {
     let mut all = ops! { |f, t|
@@ -233,6 +243,7 @@ pub fn operators() -> Vec<Op> {
         f.share(Share::default().buffer(2).replay(2)).flux();
         f.partition(|x| x % 2 == 1).0, reads = 2;
         Flux::from_callback(4, Overflow::Wait, move |emitter| feed(f, &t, emitter)), shows = ALL, reads = 6, input_waits, opaque;
+        Flux::from_callback(ALL, Overflow::Wait, move |emitter| dispatch(f, &t, emitter)), shows = ALL, reads = ALL, input_waits, opaque;
         Flux::defer(|| through_publisher(f, t)), shows = ALL, reads = 6, input_waits, opaque;
     };
     all.extend(connectors());
