@@ -52,7 +52,7 @@ fn step<S: Source + ?Sized>(
     each: &mut impl FnMut(S::Item) -> bool,
 ) -> Option<Run<S::Error>> {
     match credit.ask(source, cx, ask) {
-        Poll::Ready(Some(Ok(item))) => Run::after(1, each(item), cx, credit),
+        Poll::Ready(Some(Ok(item))) => Run::after(each(item), cx, credit),
         Poll::Ready(end) => Some(Run::Ended(end.transpose().map(drop))),
         Poll::Pending => Some(Run::Waiting),
     }
@@ -103,19 +103,13 @@ pub fn at_hand<T, E>(
 }
 
 impl<E> Run<E> {
-    /// Charges for `count` items, and says whether to stop. A pause is never hidden by a wait.
+    /// Charges for one item, and says whether to stop. A pause is never hidden by a wait.
     #[inline(always)]
-    pub fn after(
-        count: usize,
-        goes_on: bool,
-        cx: &mut Context<'_>,
-        credit: Credit<'_>,
-    ) -> Option<Self> {
+    pub fn after(goes_on: bool, cx: &mut Context<'_>, credit: Credit<'_>) -> Option<Self> {
         if !goes_on {
-            credit.charge(count);
+            credit.charge(1);
             return Some(Self::Paused);
         }
-        credit.charge(count - 1);
         credit.spend(cx).is_pending().then_some(Self::Waiting)
     }
 }

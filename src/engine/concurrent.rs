@@ -347,7 +347,7 @@ fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
         order.admit();
         let (ticket, result) = match was_ready {
             Some((ticket, output)) => (ticket, settle(output)),
-            None if order.has_next() => match Run::after(1, each(order.next()?), cx, credit) {
+            None if order.has_next() => match Run::after(each(order.next()?), cx, credit) {
                 None => continue,
                 run => return run,
             },
@@ -356,7 +356,7 @@ fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
                 let (ticket, output) = calls.next_finished(cx, credit)?;
                 match settle(output) {
                     Ok(result) if order.pass(ticket) => {
-                        match Run::after(1, each(result), cx, credit) {
+                        match Run::after(each(result), cx, credit) {
                             None => continue,
                             run => return run,
                         }

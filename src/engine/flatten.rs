@@ -95,7 +95,7 @@ where
                 Poll::Pending => return Run::Waiting,
             }
             stop = resume(this.inner.as_mut(), cx, inner_credit, each)
-                .or_else(|| Run::after(1, true, cx, credit));
+                .or_else(|| Run::after(true, cx, credit));
         }
         if matches!(stop, Some(Run::Waiting)) && this.inner.is_some() {
             this.outer.tend(cx, credit, UNBOUNDED);
