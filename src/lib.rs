@@ -68,7 +68,7 @@ pub use engine::fanout::{Overflow, Reader, Refusal};
 pub use engine::multicast::Member;
 pub use engine::stop::Abandoned;
 pub use flux::{
-    AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Meter, Reading, Retry,
+    AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Meter, Next, Reading, Retry,
     Retryable,
 };
 pub use hot::{

@@ -73,6 +73,7 @@ pub struct Credit<'c> {
     demand: usize,
     open: bool,
     draining: bool,
+    may_block: bool,
     brand: Brand<'c>,
 }
 
@@ -181,6 +182,17 @@ impl<'c> Credit<'c> {
         Self { draining, ..self }
     }
 
+    /// Says whether the consumer of a run may block on an item, so that no fence can be put off.
+    #[inline]
+    pub(crate) fn blocking(self, may_block: bool) -> Self {
+        Self { may_block, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn may_block(self) -> bool {
+        self.may_block
+    }
+
     /// Credit for the work that an accepted item started, which a graceful stop lets finish.
     #[inline]
     pub(crate) fn for_inner(self) -> Self {
@@ -284,7 +296,7 @@ impl Budget {
 
     /// Runs one poll for a caller that takes an item at a time. What is `left` carries over until
     /// the poll is `Pending`, so that a loop over ready items yields too.
-    #[inline]
+    #[inline(always)]
     pub fn across_polls<R>(
         left: &mut isize,
         cx: &mut Context<'_>,
@@ -304,6 +316,13 @@ impl Budget {
     /// Closed credit with no demand, through which a driver pulls.
     #[inline]
     pub fn credit(&self) -> Credit<'_> {
-        Credit { budget: self, demand: 0, open: false, draining: false, brand: PhantomData }
+        Credit {
+            budget: self,
+            demand: 0,
+            open: false,
+            draining: false,
+            may_block: false,
+            brand: PhantomData,
+        }
     }
 }

@@ -20,15 +20,28 @@ pub enum Run<E> {
 /// A run made of single polls. Every faster one must behave as this does.
 #[inline(always)]
 pub fn one_by_one<S: Source + ?Sized>(
-    mut source: Pin<&mut S>,
+    source: Pin<&mut S>,
     cx: &mut Context<'_>,
     credit: Credit<'_>,
     each: &mut impl FnMut(S::Item) -> bool,
 ) -> Run<S::Error> {
+    counting_down(source, cx, credit, Ask::open(UNBOUNDED), each)
+}
+
+/// Single polls, each of which shows the demand that is left of `ask`.
+#[inline(always)]
+pub(crate) fn counting_down<S: Source + ?Sized>(
+    mut source: Pin<&mut S>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    mut ask: Ask,
+    each: &mut impl FnMut(S::Item) -> bool,
+) -> Run<S::Error> {
     loop {
-        if let Some(run) = just_one(source.as_mut(), cx, credit, each) {
+        if let Some(run) = step(source.as_mut(), cx, credit, ask, each) {
             return run;
         }
+        ask = Ask::open(less(ask.demand(), 1));
     }
 }
 
@@ -43,8 +56,9 @@ pub fn just_one<S: Source + ?Sized>(
     step(source, cx, credit, Ask::open(UNBOUNDED), each)
 }
 
+/// One poll that shows `ask`.
 #[inline(always)]
-fn step<S: Source + ?Sized>(
+pub(crate) fn step<S: Source + ?Sized>(
     source: Pin<&mut S>,
     cx: &mut Context<'_>,
     credit: Credit<'_>,
@@ -58,20 +72,25 @@ fn step<S: Source + ?Sized>(
     }
 }
 
-/// A run for a consumer whose demand is bounded, or whose credit is closed.
+/// Whether `poll_run` can serve `ask`.
+#[inline(always)]
+pub(crate) fn can_run<S: Source>(ask: Ask) -> bool {
+    ask.is_open() && (ask.demand() == UNBOUNDED || S::ignores_demand())
+}
+
+/// A run for any `ask`. `each` must pause it when the demand is met, if not before.
 #[inline(always)]
 pub(crate) fn counted<S: Source>(
-    mut source: Pin<&mut S>,
+    source: Pin<&mut S>,
     cx: &mut Context<'_>,
     credit: Credit<'_>,
-    mut ask: Ask,
+    ask: Ask,
     each: &mut impl FnMut(S::Item) -> bool,
 ) -> Run<S::Error> {
-    loop {
-        if let Some(run) = step(source.as_mut(), cx, credit, ask, each) {
-            return run;
-        }
-        ask = Ask::open(less(ask.demand(), 1));
+    if can_run::<S>(ask) {
+        source.poll_run(cx, credit.for_run(), each)
+    } else {
+        counting_down(source, cx, credit, ask, each)
     }
 }
 

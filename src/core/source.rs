@@ -127,6 +127,16 @@ pub trait Source {
         one_by_one(self, cx, credit, each)
     }
 
+    /// Whether demand makes no difference to it, so that a run can serve a bounded demand too.
+    #[doc(hidden)]
+    #[inline]
+    fn ignores_demand() -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
+
     /// How many items this source and its inputs have accepted and not yet emitted. A
     /// [graceful stop](crate::Flux::stop_on) that runs out of time reports this number.
     fn backlog(&self) -> usize {

@@ -82,9 +82,14 @@ impl Bell {
     /// May miss a listener that has only just arrived, so a `ring` must follow before long.
     #[inline]
     pub fn ring_unfenced(&self) {
-        if self.listening.load(Ordering::Relaxed) {
+        if self.is_listening() {
             self.wake();
         }
+    }
+
+    #[inline]
+    pub fn is_listening(&self) -> bool {
+        self.listening.load(Ordering::Relaxed)
     }
 
     /// Lets go of the listener without waking it.

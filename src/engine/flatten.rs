@@ -1,7 +1,7 @@
 use super::prelude::*;
 
 pin_project! {
-    /// One inner source after another. `then` and `for_each` are this, over single calls.
+    /// One inner source after another.
     pub struct Flatten<S, E, F, I> {
         #[pin]
         outer: Input<S, E>,

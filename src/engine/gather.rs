@@ -12,6 +12,13 @@ pub trait Holder<T, E> {
     /// What to show the input. It is not asked before the first demand.
     fn ask(&mut self, credit: Credit<'_>) -> Ask;
 
+    /// Lets an item straight through, or hands it back. It is asked when credit is open and
+    /// nothing is due.
+    #[inline]
+    fn pass(&mut self, item: T) -> Result<Self::Item, T> {
+        Err(item)
+    }
+
     /// An error ends the input, and comes out after what is held.
     fn accept(&mut self, item: T, credit: Credit<'_>) -> Result<(), E>;
 
@@ -66,7 +73,13 @@ impl<T, E, S: Source<Item = T, Error = E>, H: Holder<T, E>> Source for Gather<S,
             }
             let ask = if *this.started { holder.ask(credit) } else { Ask::closed(0) };
             match input.as_mut().pull(cx, credit, ask) {
-                Poll::Ready(Some(item)) => {
+                Poll::Ready(Some(mut item)) => {
+                    if let Some(token) = credit.token() {
+                        match holder.pass(item) {
+                            Ok(passed) => return Poll::Ready(Signal::Next(passed, token)),
+                            Err(kept) => item = kept,
+                        }
+                    }
                     if let Err(error) = holder.accept(item, credit) {
                         input.as_mut().fail(error);
                     } else if credit.spend(cx).is_pending() {
@@ -128,6 +141,10 @@ fn feed<T, E, H: Holder<T, E>>(
         &mut inlined(
             #[inline(always)]
             |item| {
+                let item = match holder.pass(item) {
+                    Ok(passed) => return each(passed),
+                    Err(kept) => kept,
+                };
                 if let Err(error) = holder.accept(item, credit) {
                     refused = Some(error);
                     return false;

@@ -4,9 +4,9 @@
 //! it wants to reach. The producer may send until the target, and at most a window past `taken`.
 
 use super::prelude::*;
-use super::ring::{Rx, Tx, ring};
-use crate::core::run::{Lent, counted};
-use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Bell, Lock, Ordering, spin};
+use super::ring::{Ending, Rx, Tx, ring};
+use crate::core::run::{can_run, counting_down};
+use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Bell, Ordering, fence, spin};
 use crate::core::{Budget, Error, catch};
 use crate::rt::{Executor, Override};
 use std::sync::Arc;
@@ -33,10 +33,7 @@ struct Link<E> {
     cancelled: AtomicBool,
     draining: AtomicBool,
     producer: Bell,
-    consumer: Bell,
-    /// Set after the last item and after `outcome`.
-    ended: AtomicBool,
-    outcome: Lock<Option<Outcome<E>>>,
+    ending: Ending<Outcome<E>>,
     dropped: AtomicU64,
     /// The source's backlog, kept up to date only during a graceful stop.
     backlog: AtomicUsize,
@@ -70,16 +67,14 @@ impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
             cancelled: AtomicBool::new(false),
             draining: AtomicBool::new(false),
             producer: Bell::default(),
-            consumer: Bell::default(),
-            ended: AtomicBool::new(false),
-            outcome: Lock::new(None),
+            ending: Ending::new(),
             dropped: AtomicU64::new(0),
             backlog: AtomicUsize::new(0),
         });
-        let (tx, items) = ring(window.min((8192 / size_of::<T>().max(1)).clamp(1, 256)));
+        let (tx, items) = ring(window);
         let (window, half_window) = (window as u64, window.div_ceil(2) as u64);
         let may_block = executor.may_block();
-        let sender = Sender { link: link.clone(), items: Some(tx), sent: 0, window, may_block };
+        let sender = Sender { link: link.clone(), items: tx, sent: 0, window, may_block };
         let start: Box<dyn FnOnce() + Send> = Box::new(move || {
             executor.spawn(Box::pin(Pump {
                 source: Some(source),
@@ -117,6 +112,7 @@ impl<T, E, F: FnOnce(Error) -> E> Hop<T, E, F> {
         Some(Signal::Next(item, token))
     }
 
+    #[cold]
     fn publish(&mut self, credit: Credit<'_>, target: u64) {
         (self.target, self.draining) = (target, credit.is_draining());
         self.published = self.taken;
@@ -133,6 +129,7 @@ impl<T, E, F: FnOnce(Error) -> E> Hop<T, E, F> {
         }
     }
 
+    #[inline(never)]
     fn wait<'c>(&mut self, cx: &mut Context<'_>, credit: Credit<'c>) -> Poll<Signal<'c, T, E>> {
         let target = target(self.taken, credit.demand());
         // Behind a sparse filter the target rises by up to two for each item. To tell of that while
@@ -148,18 +145,11 @@ impl<T, E, F: FnOnce(Error) -> E> Hop<T, E, F> {
         if let Some(start) = self.start.take() {
             start();
         }
-        if self.items.is_empty() {
-            self.link.consumer.listen(cx.waker());
-        }
-        let ended = self.link.ended.load(Ordering::Acquire);
+        let end = self.link.ending.poll(&mut self.items, cx);
         self.report_dropped(credit);
-        if let Some(next) = self.take(credit) {
-            return Poll::Ready(next);
-        }
-        if !ended || !self.items.is_empty() {
-            return Poll::Pending;
-        }
-        let outcome = self.link.outcome.lock().take();
+        let Poll::Ready(outcome) = end else {
+            return self.take(credit).map_or(Poll::Pending, Poll::Ready);
+        };
         Poll::Ready(match (outcome, self.lost.take()) {
             (Some(Ok(end)), _) => end.into(),
             (Some(Err(error)), Some(lost)) => Signal::Error(lost(error)),
@@ -199,12 +189,9 @@ impl<T, E, F: FnOnce(Error) -> E> Source for Hop<T, E, F> {
             // The item that returns credit goes through a single poll.
             let most = usize::try_from(self.half_window - (self.taken - self.published) - 1)
                 .unwrap_or(UNBOUNDED);
-            let (this, mut count) = (&mut *self, 0);
-            let Some(mut chunk) = this.items.chunk(most) else { continue };
-            let run = at_hand(|| chunk.next().inspect(|_| count += 1), cx, credit, each);
-            this.taken += count;
-            if let Some(run) = run {
-                return run;
+            let this = &mut *self;
+            if this.items.run(most, &mut this.taken, credit, each) {
+                return Run::Paused;
             }
         }
     }
@@ -217,6 +204,8 @@ impl<T, E, F: FnOnce(Error) -> E> Source for Hop<T, E, F> {
 impl<T, E, F> Drop for Hop<T, E, F> {
     fn drop(&mut self) {
         self.link.cancelled.store(true, Ordering::Relaxed);
+        // This stops a busy producer after its next item, and the bell reaches an idle one.
+        self.link.ending.reader.listen(std::task::Waker::noop());
         self.link.producer.ring();
     }
 }
@@ -257,8 +246,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Future for Pump<S, T, E> {
 
 struct Sender<T, E> {
     link: Arc<Link<E>>,
-    /// Always there: the `Option` is for `Lent`.
-    items: Option<Tx<T>>,
+    items: Tx<T>,
     sent: u64,
     window: u64,
     may_block: bool,
@@ -282,38 +270,21 @@ impl<T, E> Sender<T, E> {
         let budget = Budget::full();
         let sent_before = self.sent;
         let (link, window, may_block) = (&*self.link, self.window, self.may_block);
-        let mut lent = Lent::from(&mut self.items);
-        let Some(items) = &mut *lent.value else { return Poll::Ready(Ok(())) };
         let polled = loop {
             let terms @ (limit, target, draining) = link.terms(window);
-            let credit = budget.credit().draining(draining);
+            let credit = budget.credit().draining(draining).blocking(may_block);
             if link.cancelled.load(Ordering::Relaxed) {
                 break Poll::Ready(Ok(()));
             }
-            let mut sent = self.sent;
-            let demand = demand_left(sent, target);
-            let mut send = inlined(
-                #[inline(always)]
-                |item| {
-                    items.push(item);
-                    sent += 1;
-                    if may_block {
-                        link.consumer.ring()
-                    } else {
-                        link.consumer.ring_unfenced()
-                    }
-                    sent < limit && !link.cancelled.load(Ordering::Relaxed)
-                },
-            );
             // The source is polled closed only if fresh terms leave no room.
-            let run = match Ask::new(demand, self.sent < limit) {
-                // A run may put off a fence, which a task that blocks would never get to.
-                ask if ask.is_open() && demand == UNBOUNDED && !may_block => {
-                    source.as_mut().poll_run(cx, credit.for_run(), &mut send)
-                }
-                ask => counted(source.as_mut(), cx, credit, ask, &mut send),
-            };
-            self.sent = sent;
+            let ask = Ask::new(demand_left(self.sent, target), self.sent < limit);
+            let room = self.items.make_room(demand_left(self.sent, limit));
+            let (items, consumer) = (&mut self.items, &link.ending.reader);
+            let (run, sent) = send(source.as_mut(), items, room, consumer, cx, credit, ask);
+            self.sent += sent as u64;
+            if sent > 0 {
+                link.ending.reader.ring_unfenced();
+            }
             match run {
                 Run::Ended(end) => break Poll::Ready(end),
                 Run::Paused if credit.spend(cx).is_ready() => continue,
@@ -326,7 +297,6 @@ impl<T, E> Sender<T, E> {
                 break Poll::Pending;
             }
         };
-        drop(lent);
         if polled.is_pending() && link.draining.load(Ordering::Relaxed) {
             link.backlog.store(source.backlog(), Ordering::Relaxed);
         }
@@ -334,24 +304,54 @@ impl<T, E> Sender<T, E> {
             link.dropped.fetch_add(budget.credit().dropped(), Ordering::Relaxed);
         }
         if !may_block && self.sent > sent_before {
-            link.consumer.ring();
+            link.ending.reader.ring();
         }
         polled
     }
 
     fn end(&mut self, outcome: Outcome<E>) {
-        *self.link.outcome.lock() = Some(outcome);
         self.link.backlog.store(0, Ordering::Relaxed);
-        self.link.ended.store(true, Ordering::Release);
         self.link.producer.forget();
-        self.link.consumer.ring();
+        self.link.ending.set(outcome);
     }
+}
+
+/// Pushes up to `room` items, and stops early when the consumer listens. Gives their number.
+// A function of its own, with no call in its loop, so that all it needs stays in registers.
+#[inline(never)]
+fn send<S: Source>(
+    source: Pin<&mut S>,
+    items: &mut Tx<S::Item>,
+    room: usize,
+    consumer: &Bell,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    ask: Ask,
+) -> (Run<S::Error>, usize) {
+    let mut left = room;
+    let mut push = inlined(
+        #[inline(always)]
+        |item| {
+            items.push(item);
+            left -= 1;
+            if credit.may_block() {
+                fence(Ordering::SeqCst);
+            }
+            left > 0 && !consumer.is_listening()
+        },
+    );
+    // With no fence in it, the loop of a run compiles to much faster code.
+    let run = if can_run::<S>(ask) && !credit.may_block() {
+        source.poll_run(cx, credit.for_run(), &mut push)
+    } else {
+        counting_down(source, cx, credit, ask, &mut push)
+    };
+    (run, room - left)
 }
 
 impl<T, E> Drop for Sender<T, E> {
     fn drop(&mut self) {
-        if !self.link.ended.load(Ordering::Relaxed) && !self.link.cancelled.load(Ordering::Relaxed)
-        {
+        if !self.link.ending.is_set() && !self.link.cancelled.load(Ordering::Relaxed) {
             self.end(Err(Error::task_dropped()));
         }
     }

@@ -66,6 +66,11 @@ impl<I: Iterator, E> Source for Iter<I, E> {
         credit.charge(count);
         Run::Ended(Ok(()))
     }
+
+    #[inline]
+    fn ignores_demand() -> bool {
+        true
+    }
 }
 
 pin_project! {
@@ -144,6 +149,11 @@ impl<T, E, St: Stream<Item = Result<T, E>>> Source for FromStream<St, T> {
         run.unwrap_or(stop)
     }
 
+    #[inline]
+    fn ignores_demand() -> bool {
+        true
+    }
+
     fn backlog(&self) -> usize {
         self.held.is_some().into()
     }
@@ -201,40 +211,6 @@ where
             return Poll::Ready(Signal::Complete);
         }
         emit_held(this.held, credit).map_or(Poll::Pending, Poll::Ready)
-    }
-
-    #[inline(always)]
-    fn poll_run(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        credit: Credit<'_>,
-        each: &mut impl FnMut(T) -> bool,
-    ) -> Run<E> {
-        let mut this = self.project();
-        if this.future.is_some() && !*this.started && credit.is_draining() {
-            return Run::Ended(Ok(()));
-        }
-        let item = match this.future.as_mut().as_pin_mut().map(|future| future.poll(cx)) {
-            None => Ok(this.held.take()),
-            Some(Poll::Ready(output)) => {
-                this.future.set(None);
-                (this.settle)(output)
-            }
-            Some(Poll::Pending) => {
-                *this.started = true;
-                return Run::Waiting;
-            }
-        };
-        match item {
-            Ok(item) => {
-                if item.is_none_or(each) {
-                    Run::Ended(Ok(()))
-                } else {
-                    Run::Paused
-                }
-            }
-            Err(error) => Run::Ended(Err(error)),
-        }
     }
 
     fn backlog(&self) -> usize {

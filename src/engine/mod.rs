@@ -32,6 +32,7 @@ pub mod step;
 pub mod stop;
 pub mod switch;
 pub mod take;
+pub mod then;
 pub mod timeout;
 pub mod window;
 

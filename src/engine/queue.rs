@@ -28,6 +28,11 @@ impl<T, E> Holder<T, E> for Prefetch<T> {
     }
 
     #[inline]
+    fn pass(&mut self, item: T) -> Result<T, T> {
+        Ok(item)
+    }
+
+    #[inline]
     fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
         self.items.push_back(item);
         Ok(())
@@ -62,6 +67,11 @@ impl<T, E> Holder<T, E> for Lossy<T, E> {
 
     fn ask(&mut self, _: Credit<'_>) -> Ask {
         Ask::new(UNBOUNDED, self.overflow != Overflow::Wait || self.items.len() < self.capacity)
+    }
+
+    #[inline]
+    fn pass(&mut self, item: T) -> Result<T, T> {
+        Ok(item)
     }
 
     fn accept(&mut self, item: T, credit: Credit<'_>) -> Result<(), E> {

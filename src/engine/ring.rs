@@ -1,13 +1,15 @@
 //! A one-to-one queue that grows by moving to a ring twice the size, so that memory follows use.
-//! It has no bound of its own: the hop's credit is the bound.
+//! It has no bound of its own: credit is the bound.
 
-use crate::core::sync::Lock;
+use crate::core::Credit;
+use crate::core::sync::{AtomicBool, Bell, Lock, Ordering};
 #[cfg(all(test, creditflow_loom))]
 use crate::models::ring::{Consumer, Producer, RingBuffer};
 #[cfg(not(all(test, creditflow_loom)))]
 use rtrb::{Consumer, Producer, RingBuffer};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 type Successors<T> = Arc<Lock<VecDeque<Consumer<T>>>>;
 
@@ -22,51 +24,66 @@ pub struct Rx<T> {
     successors: Successors<T>,
 }
 
-pub fn ring<T>(size: usize) -> (Tx<T>, Rx<T>) {
+/// A queue that is expected to hold up to `window` items.
+pub fn ring<T>(window: usize) -> (Tx<T>, Rx<T>) {
+    let size = window.min((8192 / size_of::<T>().max(1)).clamp(1, 256));
     let (producer, consumer) = RingBuffer::new(size);
     let successors = Arc::new(Lock::new(VecDeque::new()));
     (Tx { ring: producer, size, successors: successors.clone() }, Rx { ring: consumer, successors })
 }
 
 impl<T> Tx<T> {
+    /// How many of `wanted` items can be pushed now. That is at least one, unless none is wanted.
+    #[inline]
+    pub fn make_room(&mut self, wanted: usize) -> usize {
+        if self.ring.cached_slots() < wanted && self.ring.slots() == 0 {
+            self.grow();
+        }
+        self.ring.cached_slots().min(wanted)
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.size *= 2;
+        let (producer, consumer) = RingBuffer::new(self.size);
+        self.successors.lock().push_back(consumer);
+        // Dropping the old producer tells the reader to look for a successor.
+        self.ring = producer;
+    }
+
     #[inline(always)]
     pub fn push(&mut self, item: T) {
-        if let Err(rtrb::PushError::Full(item)) = self.ring.push(item) {
-            self.size *= 2;
-            // Dropping the old producer tells the reader to look for a successor.
-            let old =
-                std::mem::replace(&mut self.ring, successor(&self.successors, self.size, item));
-            retire(old);
-        }
+        assert!(self.ring.push(item).is_ok(), "room was made");
     }
 }
-
-// These take no `&mut Tx`, which would keep a producer's loop from holding it in registers.
-#[cold]
-fn successor<T>(successors: &Lock<VecDeque<Consumer<T>>>, size: usize, item: T) -> Producer<T> {
-    let (mut producer, consumer) = RingBuffer::new(size);
-    assert!(producer.push(item).is_ok(), "a new ring has room");
-    successors.lock().push_back(consumer);
-    producer
-}
-
-#[cold]
-fn retire<T>(_ring: Producer<T>) {}
 
 impl<T> Rx<T> {
-    #[inline]
+    /// Only [`is_empty`](Self::is_empty) looks beyond the ring in use.
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<T> {
-        match self.ring.pop() {
-            Ok(item) => Some(item),
-            Err(_) if self.is_empty() => None,
-            Err(_) => self.ring.pop().ok(),
-        }
+        self.ring.pop().ok()
     }
 
-    /// Up to `most` items that are at hand. Those that are not taken stay in the ring.
-    #[inline]
-    pub fn chunk(&mut self, most: usize) -> Option<impl Iterator<Item = T>> {
-        self.ring.read_chunk(self.ring.slots().min(most)).ok().map(IntoIterator::into_iter)
+    /// Gives `each` up to `most` items that are at hand, counts them as `taken`, and says whether
+    /// it paused.
+    #[inline(always)]
+    pub fn run(
+        &mut self,
+        most: usize,
+        taken: &mut u64,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> bool {
+        let most = most.min(credit.allowance()).min(self.ring.slots());
+        let Ok(chunk) = self.ring.read_chunk(most) else { return false };
+        // Up to where the ring wraps round, this is a loop over a slice.
+        let straight = chunk.as_slices().0.len();
+        let mut items = chunk.into_iter();
+        let paused_at = (0..straight).find(|_| !items.next().is_some_and(&mut *each));
+        let count = paused_at.map_or(straight, |index| index + 1);
+        *taken += count as u64;
+        credit.charge(count);
+        paused_at.is_some()
     }
 
     pub fn len_at_hand(&self) -> usize {
@@ -88,5 +105,48 @@ impl<T> Rx<T> {
 
     pub fn len(&self) -> usize {
         self.ring.slots() + self.successors.lock().iter().map(Consumer::slots).sum::<usize>()
+    }
+}
+
+/// What follows the last item of a ring, and the bell that tells its reader of either.
+pub struct Ending<End> {
+    pub reader: Bell,
+    /// Set after the last item and after `end`.
+    ended: AtomicBool,
+    end: Lock<Option<End>>,
+}
+
+impl<End> Ending<End> {
+    pub fn new() -> Self {
+        Self { reader: Bell::default(), ended: AtomicBool::new(false), end: Lock::new(None) }
+    }
+
+    #[inline]
+    pub fn is_set(&self) -> bool {
+        self.ended.load(Ordering::Acquire)
+    }
+
+    /// The first end counts.
+    pub fn set(&self, end: End) {
+        let mut slot = self.end.lock();
+        if self.is_set() {
+            return drop(slot);
+        }
+        *slot = Some(end);
+        self.ended.store(true, Ordering::Release);
+        drop(slot);
+        self.reader.ring();
+    }
+
+    /// The end, once no item is ahead of it. After `Pending` the caller must look for an item.
+    pub fn poll<T>(&self, items: &mut Rx<T>, cx: &Context<'_>) -> Poll<Option<End>> {
+        if !self.is_set() && items.is_empty() {
+            self.reader.listen(cx.waker());
+        }
+        if self.is_set() && items.is_empty() {
+            Poll::Ready(self.end.lock().take())
+        } else {
+            Poll::Pending
+        }
     }
 }

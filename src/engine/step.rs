@@ -118,6 +118,11 @@ impl<S: Source, P: Step<S::Item, S::Error>> Source for Stepped<S, P> {
         }
     }
 
+    #[inline]
+    fn ignores_demand() -> bool {
+        P::IS_PLAIN && S::ignores_demand()
+    }
+
     fn backlog(&self) -> usize {
         self.source.backlog()
     }

@@ -1,4 +1,6 @@
+use super::input::InputProj;
 use super::prelude::*;
+use crate::core::run::counted;
 
 pin_project! {
     /// Passes at most `left` items, and none after one that `is_last`. The input is dropped with
@@ -38,6 +40,42 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnMut(&T) -> bool> Source for Take
             }
         }
         Poll::Ready(signal)
+    }
+
+    #[inline]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<E> {
+        let mut this = self.project();
+        let InputProj::Live { source } = this.input.as_mut().project() else {
+            return Run::Ended(Ok(()));
+        };
+        let (mut left, mut last) = (*this.left, None);
+        let ask = Ask::open(left);
+        let mut pass = inlined(
+            #[inline(always)]
+            |item| {
+                left -= 1;
+                if left > 0 && !(this.is_last)(&item) {
+                    return each(item);
+                }
+                last = Some(item);
+                false
+            },
+        );
+        let run = counted(source, cx, credit, ask, &mut pass);
+        *this.left = less(*this.left, *this.left - left);
+        let Some(last) = last else { return run };
+        this.input.set(Input::Ended);
+        if each(last) { Run::Ended(Ok(())) } else { Run::Paused }
+    }
+
+    #[inline]
+    fn ignores_demand() -> bool {
+        S::ignores_demand()
     }
 
     fn backlog(&self) -> usize {

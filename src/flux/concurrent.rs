@@ -1,8 +1,7 @@
 use super::prelude::*;
-use super::sources::{always, unless_failed};
 use crate::engine::concurrent::{AsFinished, AsStarted, Concurrent};
 use crate::engine::keyed::Keyed;
-use crate::engine::leaf::Call;
+use crate::engine::then::Then;
 use std::hash::Hash;
 
 /// # Async calls
@@ -22,7 +21,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         call: impl FnMut(T) -> Fut,
     ) -> Flux<impl Source<Item = Fut::Output, Error = E>> {
-        self.flat_map(one_call(call, always))
+        self.wrap(|source| Then::new(source, call, Ok))
     }
 
     /// [`then`](Self::then) with a call that may fail.
@@ -40,7 +39,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     where
         Fut: Future<Output = Result<U, E>>,
     {
-        self.flat_map(one_call(call, unless_failed))
+        self.wrap(|source| Then::new(source, call, identity))
     }
 
     /// Runs up to `limit` calls at once, and emits their outputs in the order of the items.
@@ -173,11 +172,4 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         let (limit, window) = (positive("limit", limit), self.window);
         self.wrap(|source| Keyed::new(source, limit, window, (key, call, identity)))
     }
-}
-
-fn one_call<T, U, E, Fut: Future, K: Fn(Fut::Output) -> Result<Option<U>, E> + Copy>(
-    mut call: impl FnMut(T) -> Fut,
-    settle: K,
-) -> impl FnMut(T) -> Call<Fut, K, U> {
-    move |item| Call::new(call(item), settle)
 }

@@ -26,7 +26,7 @@ pub(crate) use demand::infallibly;
 pub use meter::{Meter, Reading};
 pub use retry::{AnyError, Retry, Retryable};
 pub use sources::IntoFlux;
-pub use terminals::Cursor;
+pub use terminals::{Cursor, Next};
 
 use crate::core::{Budget, WINDOW};
 use crate::engine::gather::Gather;
@@ -138,6 +138,11 @@ impl<T, E, S: Source<Item = T, Error = E>> Source for Flux<S> {
         run
     }
 
+    #[inline]
+    fn ignores_demand() -> bool {
+        S::ignores_demand()
+    }
+
     fn backlog(&self) -> usize {
         self.source.as_ref().map_or(0, S::backlog)
     }
@@ -146,7 +151,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Source for Flux<S> {
 impl<T, E, S: Source<Item = T, Error = E>> Stream for Flux<S> {
     type Item = Result<T, E>;
 
-    #[inline]
+    #[inline(always)]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<T, E>>> {
         let mut this = self.project();
         let Some(source) = this.source.as_mut().as_pin_mut() else { return Poll::Ready(None) };

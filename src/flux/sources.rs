@@ -205,12 +205,12 @@ impl Flux<Infallible> {
 }
 
 #[inline]
-pub(super) fn always<T, E>(output: T) -> Result<Option<T>, E> {
+fn always<T, E>(output: T) -> Result<Option<T>, E> {
     Ok(Some(output))
 }
 
 #[inline]
-pub(super) fn unless_failed<T, E>(output: Result<T, E>) -> Result<Option<T>, E> {
+fn unless_failed<T, E>(output: Result<T, E>) -> Result<Option<T>, E> {
     output.map(Some)
 }
 

@@ -4,9 +4,8 @@ use crate::engine::fold::Fold;
 use crate::engine::forward::Forward;
 use crate::engine::prelude::*;
 use crate::rt::block_on;
-use futures_core::Stream;
+use futures_core::{FusedFuture, FusedStream, Stream};
 use futures_util::sink::Sink;
-use futures_util::stream::{Next, StreamExt};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Waker;
@@ -178,11 +177,12 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     ///
     /// Dropping the future loses nothing.
     #[allow(clippy::should_implement_trait)]
-    pub fn next(&mut self) -> Next<'_, Self>
+    #[inline]
+    pub fn next(&mut self) -> Next<'_, S>
     where
         S: Unpin,
     {
-        StreamExt::next(self)
+        Next(self)
     }
 
     /// For a hand-written loop whose body awaits: [`Cursor::alongside`] keeps upstream running.
@@ -219,7 +219,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         std::iter::from_fn(move || {
             match flux.as_mut().poll_next(&mut Context::from_waker(Waker::noop())) {
                 Poll::Ready(next) => next,
-                Poll::Pending => block_on(flux.next()),
+                Poll::Pending => block_on(poll_fn(|cx| flux.as_mut().poll_next(cx))),
             }
         })
     }
@@ -253,5 +253,25 @@ impl<T, E, S: Source<Item = T, Error = E>> Cursor<S, E> {
             polled
         })
         .await
+    }
+}
+
+/// The future of [`Flux::next`].
+// That of `StreamExt::next` is seldom inlined into the caller's loop.
+#[must_use = "futures do nothing unless awaited"]
+pub struct Next<'a, S>(&'a mut Flux<S>);
+
+impl<S: Source + Unpin> Future for Next<'_, S> {
+    type Output = Option<Result<S::Item, S::Error>>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut *self.get_mut().0).poll_next(cx)
+    }
+}
+
+impl<S: Source + Unpin> FusedFuture for Next<'_, S> {
+    fn is_terminated(&self) -> bool {
+        self.0.is_terminated()
     }
 }

@@ -3,9 +3,9 @@
 use super::{Publisher, Subscriber, Subscription};
 use crate::core::sync::{AtomicU64, Lock, Ordering};
 use crate::core::{Error, ErrorKind, WINDOW, positive};
-use crate::engine::fanout::{Outlet, Overflow, Reader};
-use crate::engine::hop::target;
+use crate::engine::hop::{demand_left, target};
 use crate::engine::prelude::*;
+use crate::engine::ring::{Ending, Rx, Tx, ring};
 use crate::flux::Flux;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -55,6 +55,18 @@ struct Subscribing<P, T> {
 
 impl<P, T> Unpin for Subscribing<P, T> {}
 
+impl<T: Send + 'static, P: Publisher<T>> Subscribing<P, T> {
+    #[inline]
+    fn inlet(&mut self) -> Pin<&mut Inlet<T>> {
+        if self.unsubscribed.is_some()
+            && let Some((publisher, intake)) = self.unsubscribed.take()
+        {
+            publisher.subscribe(Box::new(intake));
+        }
+        Pin::new(&mut self.inlet)
+    }
+}
+
 impl<T: Send + 'static, P: Publisher<T>> Source for Subscribing<P, T> {
     type Item = T;
     type Error = Error;
@@ -65,13 +77,17 @@ impl<T: Send + 'static, P: Publisher<T>> Source for Subscribing<P, T> {
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let this = self.get_mut();
-        if this.unsubscribed.is_some()
-            && let Some((publisher, intake)) = this.unsubscribed.take()
-        {
-            publisher.subscribe(Box::new(intake));
-        }
-        Pin::new(&mut this.inlet).poll_signal(cx, credit)
+        self.get_mut().inlet().poll_signal(cx, credit)
+    }
+
+    #[inline]
+    fn poll_run(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<Error> {
+        self.get_mut().inlet().poll_run(cx, credit, each)
     }
 
     fn backlog(&self) -> usize {
@@ -80,18 +96,17 @@ impl<T: Send + 'static, P: Publisher<T>> Source for Subscribing<P, T> {
 }
 
 pub(super) fn inlet<T>(window: usize) -> (Intake<T>, Inlet<T>) {
-    // The requests are the bound.
-    let (queue, items) = Outlet::pair(UNBOUNDED, Overflow::Wait);
-    let link = Arc::<Link>::default();
-    let intake =
-        Intake(Arc::new(Filling { queue, link: link.clone(), received: AtomicU64::new(0) }));
+    let (tx, items) = ring(window);
+    let (upstream, requested) = (Lock::default(), AtomicU64::new(0));
+    let link = Arc::new(Link { upstream, requested, ending: Ending::new() });
+    let intake = Intake { items: tx, received: 0, link: link.clone() };
     (intake, Inlet { items, link, window, requested: 0, taken: 0 })
 }
 
-#[derive(Default)]
-struct Link {
+pub(super) struct Link {
     upstream: Lock<Upstream>,
     requested: AtomicU64,
+    ending: Ending<Result<(), Error>>,
 }
 
 #[derive(Clone, Default)]
@@ -103,82 +118,143 @@ enum Upstream {
 }
 
 impl Link {
-    fn release(&self) -> Upstream {
-        std::mem::replace(&mut *self.upstream.lock(), Upstream::Over)
-    }
-
-    fn cancel(&self) {
-        if let Upstream::Active(subscription) = self.release() {
-            subscription.cancel();
-        }
-    }
-}
-
-/// The subscriber. Its clones are one subscriber.
-pub(super) struct Intake<T>(Arc<Filling<T>>);
-
-struct Filling<T> {
-    queue: Outlet<T>,
-    link: Arc<Link>,
-    received: AtomicU64,
-}
-
-impl<T> Clone for Intake<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T> Subscriber<T> for Intake<T> {
-    fn on_subscribe(&mut self, subscription: Arc<dyn Subscription>) {
-        let mut upstream = self.0.link.upstream.lock();
+    pub fn subscribed(&self, subscription: Arc<dyn Subscription>) {
+        let mut upstream = self.upstream.lock();
         if !matches!(*upstream, Upstream::Awaited) {
             drop(upstream);
             return subscription.cancel();
         }
         *upstream = Upstream::Active(subscription);
         drop(upstream);
-        self.0.queue.0.wake_readers();
+        self.ending.reader.ring();
+    }
+
+    /// Follows up on [`Intake::admit`].
+    #[inline]
+    pub fn admitted<T>(&self, admitted: Result<(), T>) {
+        if admitted.is_ok() { self.ending.reader.ring() } else { self.overflow() }
+    }
+
+    #[cold]
+    fn overflow(&self) {
+        if !self.ending.is_set() {
+            let requested = self.requested.load(Ordering::Relaxed);
+            let message =
+                format!("rule 1.1: the publisher sent more than the {requested} items requested");
+            self.cancel(Err(Error::with_kind(ErrorKind::Overflow, message)));
+        }
+    }
+
+    /// Takes the publisher's own end.
+    pub fn end(&self, end: Result<(), Error>) {
+        self.release();
+        self.ending.set(end);
+    }
+
+    fn cancel(&self, end: Result<(), Error>) {
+        // The end comes first, as a publisher may drop its subscriber inside `cancel`.
+        self.ending.set(end);
+        if let Upstream::Active(subscription) = self.release() {
+            subscription.cancel();
+        }
+    }
+
+    fn release(&self) -> Upstream {
+        std::mem::replace(&mut *self.upstream.lock(), Upstream::Over)
+    }
+}
+
+/// The subscriber.
+pub(super) struct Intake<T> {
+    items: Tx<T>,
+    received: u64,
+    pub link: Arc<Link>,
+}
+
+impl<T> Intake<T> {
+    /// Queues `item` if it is wanted. It runs no user code, so it may be called under a lock.
+    #[inline]
+    pub fn admit(&mut self, item: T) -> Result<(), T> {
+        self.received += 1;
+        if self.received > self.link.requested.load(Ordering::Relaxed) || self.link.ending.is_set()
+        {
+            return Err(item);
+        }
+        self.items.make_room(1);
+        self.items.push(item);
+        Ok(())
+    }
+}
+
+impl<T> Subscriber<T> for Intake<T> {
+    fn on_subscribe(&mut self, subscription: Arc<dyn Subscription>) {
+        self.link.subscribed(subscription);
     }
 
     #[inline]
     fn on_next(&mut self, item: T) {
-        let Filling { queue, link, received } = &*self.0;
-        // Signals never overlap, so this needs no read-modify-write.
-        let count = received.load(Ordering::Relaxed) + 1;
-        received.store(count, Ordering::Relaxed);
-        let requested = link.requested.load(Ordering::Relaxed);
-        if count <= requested {
-            let _cancelled = queue.0.send(item, false);
-            return;
-        }
-        let message =
-            format!("rule 1.1: the publisher sent more than the {requested} items requested");
-        queue.close(Err(Error::with_kind(ErrorKind::Overflow, message)));
-        link.cancel();
+        let admitted = self.admit(item);
+        self.link.admitted(admitted);
     }
 
     fn on_error(&mut self, error: Error) {
-        self.0.link.release();
-        self.0.queue.close(Err(error));
+        self.link.end(Err(error));
     }
 
     fn on_complete(&mut self) {
-        self.0.link.release();
-        self.0.queue.close(Ok(()));
+        self.link.end(Ok(()));
+    }
+}
+
+impl<T> Drop for Intake<T> {
+    fn drop(&mut self) {
+        if !self.link.ending.is_set() {
+            let message = "the publisher dropped its subscriber with no terminal signal";
+            self.link.ending.set(Err(Error::aborted(message)));
+        }
     }
 }
 
 /// The source that a subscriber fills.
 pub struct Inlet<T> {
-    items: Reader<T>,
+    items: Rx<T>,
     link: Arc<Link>,
     window: usize,
     requested: u64,
     taken: u64,
 }
 
+impl<T> Unpin for Inlet<T> {}
+
 impl<T> Inlet<T> {
+    fn batch(&self) -> usize {
+        self.window.div_ceil(2)
+    }
+
+    #[inline]
+    fn take<'c>(&mut self, credit: Credit<'c>) -> Option<Signal<'c, T, Error>> {
+        let (token, item, demand) = (credit.token()?, self.items.pop()?, credit.demand());
+        self.taken += 1;
+        self.request(less(demand, 1), self.batch().min(demand / 2));
+        Some(Signal::Next(item, token))
+    }
+
+    #[inline(never)]
+    fn wait<'c>(&mut self, cx: &mut Context<'_>, credit: Credit<'c>) -> Polled<'c, Self> {
+        let demand = credit.demand();
+        loop {
+            if let Poll::Ready(end) = self.link.ending.poll(&mut self.items, cx) {
+                return Poll::Ready(end.map_or(Signal::Complete, Signal::from));
+            }
+            if let Some(next) = self.take(credit) {
+                return Poll::Ready(next);
+            }
+            if !self.request(demand, if demand > self.window { self.batch() } else { 1 }) {
+                return Poll::Pending;
+            }
+        }
+    }
+
     /// Requests what `demand` is short of, if that is at least `least` items.
     #[inline]
     fn request(&mut self, demand: usize, least: usize) -> bool {
@@ -186,6 +262,7 @@ impl<T> Inlet<T> {
         target.saturating_sub(self.requested) >= least.max(1) as u64 && self.request_up_to(target)
     }
 
+    #[cold]
     fn request_up_to(&mut self, target: u64) -> bool {
         let upstream = self.link.upstream.lock().clone();
         let more = target - self.requested;
@@ -211,34 +288,45 @@ impl<T> Source for Inlet<T> {
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let this = self.get_mut();
-        let (demand, batch) = (credit.demand(), this.window.div_ceil(2));
         if credit.is_draining() {
-            // The queue is sealed first: a publisher may drop its subscriber inside `cancel`.
-            let polled = Pin::new(&mut this.items).poll_signal(cx, credit);
-            this.link.cancel();
-            return polled;
+            this.link.cancel(Ok(()));
         }
+        this.take(credit).map_or_else(|| this.wait(cx, credit), Poll::Ready)
+    }
+
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<Error> {
         loop {
-            match Pin::new(&mut this.items).poll_signal(cx, credit) {
-                Poll::Ready(signal @ Signal::Next(..)) => {
-                    this.taken += 1;
-                    this.request(less(demand, 1), batch.min(demand / 2));
-                    return Poll::Ready(signal);
-                }
-                Poll::Pending
-                    if this.request(demand, if demand > this.window { batch } else { 1 }) => {}
-                polled => return polled,
+            if let Some(run) = just_one(self.as_mut(), cx, credit, each) {
+                return run;
+            }
+            // The item that makes a request due goes through a single poll.
+            let due = target(self.requested, self.batch());
+            let most = demand_left(target(self.taken + 1, self.window), due);
+            let this = &mut *self;
+            if this.items.run(most, &mut this.taken, credit, each) {
+                return Run::Paused;
             }
         }
     }
 
     fn backlog(&self) -> usize {
-        self.items.backlog()
+        self.items.len()
     }
 }
 
 impl<T> Drop for Inlet<T> {
     fn drop(&mut self) {
-        self.link.cancel();
+        self.link.ending.reader.forget();
+        self.link.cancel(Ok(()));
+        // A publisher may keep its subscriber, and with that the ring, for long after a cancel.
+        while !self.items.is_empty() {
+            self.items.pop();
+        }
     }
 }

@@ -1,6 +1,7 @@
-use super::inlet::{Inlet, Intake, inlet};
+use super::inlet::{Inlet, Intake, Link, inlet};
 use super::subscribe::Subscribe;
 use super::{Processor, Publisher, Subscriber, Subscription, serve};
+use crate::core::sync::Lock;
 use crate::core::{BoxError, Error, WINDOW};
 use crate::engine::multicast::{Broadcast, Door, Settings};
 use crate::engine::prelude::*;
@@ -21,7 +22,8 @@ use std::sync::Arc;
 /// assert_eq!(rt::block_on(Flux::from_publisher(even).collect::<Vec<_>>()).unwrap(), [2, 4, 6]);
 /// ```
 pub struct FluxProcessor<T, U> {
-    input: Intake<T>,
+    input: Arc<Lock<Intake<T>>>,
+    link: Arc<Link>,
     output: Arc<Door<U>>,
     executor: Arc<dyn Executor>,
 }
@@ -36,7 +38,8 @@ impl<T, U: Clone + Send + 'static> FluxProcessor<T, U> {
         let (input, inlet) = inlet(WINDOW);
         let upstream = Box::pin(Flux::new(process(Flux::new(inlet))).widen());
         let output = Door::new(upstream, Broadcast::new(0), Settings::default());
-        Self { input, output, executor: Arc::new(executor) }
+        let (link, input) = (input.link.clone(), Arc::new(Lock::new(input)));
+        Self { input, link, output, executor: Arc::new(executor) }
     }
 }
 
@@ -44,6 +47,7 @@ impl<T, U> Clone for FluxProcessor<T, U> {
     fn clone(&self) -> Self {
         Self {
             input: self.input.clone(),
+            link: self.link.clone(),
             output: self.output.clone(),
             executor: self.executor.clone(),
         }
@@ -52,19 +56,20 @@ impl<T, U> Clone for FluxProcessor<T, U> {
 
 impl<T, U> Subscriber<T> for FluxProcessor<T, U> {
     fn on_subscribe(&mut self, subscription: Arc<dyn Subscription>) {
-        self.input.on_subscribe(subscription);
+        self.link.subscribed(subscription);
     }
 
     fn on_next(&mut self, item: T) {
-        self.input.on_next(item);
+        let admitted = self.input.lock().admit(item);
+        self.link.admitted(admitted);
     }
 
     fn on_error(&mut self, error: Error) {
-        self.input.on_error(error);
+        self.link.end(Err(error));
     }
 
     fn on_complete(&mut self) {
-        self.input.on_complete();
+        self.link.end(Ok(()));
     }
 }
 

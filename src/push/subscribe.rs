@@ -1,6 +1,7 @@
 //! Pull to push: drives a source on behalf of a subscriber.
 
 use super::{Subscriber, Subscription};
+use crate::core::run::{can_run, step};
 use crate::core::sync::{AtomicBool, AtomicU64, Bell, Ordering};
 use crate::core::{BoxError, Budget, Error, ErrorKind};
 use crate::engine::hop::demand_left;
@@ -45,6 +46,25 @@ struct Requests {
     driver: Bell,
 }
 
+impl Requests {
+    #[inline]
+    fn total(&self) -> u64 {
+        self.total.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Acquire)
+    }
+
+    /// Has the driver woken by the next request or cancel. Says whether none has come since `total`.
+    fn listen(&self, total: u64, cx: &Context<'_>) -> bool {
+        self.driver.listen(cx.waker());
+        // A request that updates `total` after this does sees the listener, with no fence of its own.
+        self.total.fetch_add(0, Ordering::AcqRel) == total && !self.is_stopped()
+    }
+}
+
 impl Subscription for Requests {
     fn request(&self, n: u64) {
         if n == 0 {
@@ -58,8 +78,8 @@ impl Subscription for Requests {
             let sum = total.saturating_add(n);
             (total != u64::MAX).then_some(if sum >= i64::MAX as u64 { u64::MAX } else { sum })
         };
-        if self.total.fetch_update(Ordering::Release, Ordering::Relaxed, add).is_ok() {
-            self.driver.ring();
+        if self.total.fetch_update(Ordering::AcqRel, Ordering::Relaxed, add).is_ok() {
+            self.driver.ring_unfenced();
         }
     }
 
@@ -148,17 +168,11 @@ impl<T, U: Subscriber<T>, S: Source<Item = T, Error: Into<BoxError>>> Future
 }
 
 impl<T, U: Subscriber<T>> Session<T, U> {
-    #[inline]
-    fn call(&mut self, callback: impl FnOnce(&mut U)) {
-        self.phase = Phase::InCallback;
-        callback(&mut self.subscriber);
-        self.phase = Phase::Active;
-    }
-
     fn begin(&mut self) {
         if self.phase == Phase::New {
-            let subscription = self.requests.clone();
-            self.call(|subscriber| subscriber.on_subscribe(subscription));
+            self.phase = Phase::InCallback;
+            self.subscriber.on_subscribe(self.requests.clone());
+            self.phase = Phase::Active;
         }
     }
 
@@ -172,24 +186,26 @@ impl<T, U: Subscriber<T>> Session<T, U> {
     where
         S: Source<Item = T, Error: Into<BoxError>>,
     {
-        while !self.requests.stopped.load(Ordering::Acquire) {
-            let total = self.requests.total.load(Ordering::Acquire);
-            match credit.pull(source.as_mut(), cx, demand_left(self.sent, total)) {
-                Poll::Ready(Some(Ok(item))) => {
-                    self.sent += 1;
-                    self.call(|subscriber| subscriber.on_next(item));
-                }
-                Poll::Ready(Some(Err(error))) => return Poll::Ready(Err(Error::new(error))),
-                Poll::Ready(None) => break,
-                Poll::Pending => {
-                    self.requests.driver.listen(cx.waker());
-                    let unchanged = self.requests.total.load(Ordering::Relaxed) == total;
-                    if unchanged && !self.requests.stopped.load(Ordering::Relaxed) {
-                        return Poll::Pending;
-                    }
-                }
+        let Self { subscriber, requests, sent, phase, .. } = self;
+        let requests = &**requests;
+        while !requests.is_stopped() {
+            let total = requests.total();
+            let ask = Ask::open(demand_left(*sent, total));
+            let run = if can_run::<S>(ask) {
+                Some(signal_run(source.as_mut(), subscriber, phase, sent, requests, cx, credit))
+            } else {
+                step(source.as_mut(), cx, credit, ask, &mut |item| {
+                    *sent += 1;
+                    signal(subscriber, phase, item);
+                    true
+                })
+            };
+            match run {
+                Some(Run::Ended(end)) => return Poll::Ready(end.map_err(Error::new)),
+                Some(Run::Waiting) if requests.listen(total, cx) => return Poll::Pending,
+                Some(_) => ready!(credit.spend(cx)),
+                None => {}
             }
-            ready!(credit.spend(cx));
         }
         Poll::Ready(Ok(()))
     }
@@ -210,6 +226,40 @@ impl<T, U: Subscriber<T>> Session<T, U> {
             Err(error) => self.subscriber.on_error(error),
         }
     }
+}
+
+#[inline(always)]
+fn signal<T>(subscriber: &mut impl Subscriber<T>, phase: &mut Phase, item: T) {
+    *phase = Phase::InCallback;
+    subscriber.on_next(item);
+    *phase = Phase::Active;
+}
+
+/// Signals a run of items, for as long as requests keep ahead of it.
+// A function of its own, so that the compiler knows that nothing else touches the arguments.
+#[inline(never)]
+fn signal_run<S: Source>(
+    source: Pin<&mut S>,
+    subscriber: &mut impl Subscriber<S::Item>,
+    phase: &mut Phase,
+    sent: &mut u64,
+    requests: &Requests,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+) -> Run<S::Error> {
+    let mut total = requests.total();
+    let mut each = inlined(
+        #[inline(always)]
+        |item| {
+            *sent += 1;
+            signal(subscriber, phase, item);
+            if *sent == total {
+                total = requests.total();
+            }
+            *sent < total && !requests.is_stopped()
+        },
+    );
+    source.poll_run(cx, credit.blocking(true).for_run(), &mut each)
 }
 
 impl<T, U: Subscriber<T>> Drop for Session<T, U> {

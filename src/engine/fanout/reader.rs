@@ -56,7 +56,7 @@ impl<T> Reader<T> {
         if self.gauge.attention.load(Ordering::Relaxed) { self.attend() } else { None }
     }
 
-    /// Hands out the rest of the batch. Its consumer does not block, so one fence at the end will do.
+    /// Hands out the rest of the batch to a consumer that does not block, with one fence at the end.
     #[inline(always)]
     pub(crate) fn run_batch(
         &mut self,
@@ -64,6 +64,9 @@ impl<T> Reader<T> {
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Option<Run<Error>> {
+        if credit.may_block() {
+            return None;
+        }
         let (gauge, mut batch, mut taken) = (&*self.gauge, Lent::from(&mut self.batch), self.taken);
         let next = || {
             if gauge.attention.load(Ordering::Relaxed) {
