@@ -102,20 +102,15 @@ pub fn at_hand<T, E>(
     credit: Credit<'_>,
     each: &mut impl FnMut(T) -> bool,
 ) -> Option<Run<E>> {
-    let (allowed, mut count) = (credit.allowance(), 0);
-    while count < allowed {
-        // The budget need not be exact, and looking at it for every item would show.
-        for done in 0..4 {
-            let Some(item) = next() else {
-                credit.charge(count + done);
-                return None;
-            };
-            if !each(item) {
-                credit.charge(count + done + 1);
-                return Some(Run::Paused);
-            }
+    for count in 0..credit.allowance() {
+        let Some(item) = next() else {
+            credit.charge(count);
+            return None;
+        };
+        if !each(item) {
+            credit.charge(count + 1);
+            return Some(Run::Paused);
         }
-        count += 4;
     }
     credit.exhaust(cx);
     Some(Run::Waiting)

@@ -328,7 +328,7 @@ fn send<S: Source>(
     credit: Credit<'_>,
     ask: Ask,
 ) -> (Run<S::Error>, usize) {
-    let mut left = room;
+    let (mut left, mut items) = (room, items.lend());
     let mut push = inlined(
         #[inline(always)]
         |item| {

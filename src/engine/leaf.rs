@@ -2,18 +2,20 @@
 
 use super::input::emit_held;
 use super::prelude::*;
+use crate::core::run::Lent;
 use crate::rt::{Alarm, Deadline};
 use futures_core::Stream;
 use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
-pub struct Iter<I, E>(I, PhantomData<fn() -> E>);
+/// The iterator is always there: the `Option` is for `Lent`.
+pub struct Iter<I, E>(Option<I>, PhantomData<fn() -> E>);
 
 impl<I, E> Iter<I, E> {
     #[inline]
     pub fn new(items: I) -> Self {
-        Self(items, PhantomData)
+        Self(Some(items), PhantomData)
     }
 }
 
@@ -29,7 +31,7 @@ impl<I: Iterator, E> Source for Iter<I, E> {
         _: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let items = &mut self.get_mut().0;
+        let Some(items) = &mut self.get_mut().0 else { return Poll::Ready(Signal::Complete) };
         match credit.token() {
             _ if credit.is_draining() => Poll::Ready(Signal::Complete),
             Some(token) => {
@@ -47,13 +49,15 @@ impl<I: Iterator, E> Source for Iter<I, E> {
         credit: Credit<'_>,
         each: &mut impl FnMut(I::Item) -> bool,
     ) -> Run<E> {
-        let items = &mut self.get_mut().0;
-        if credit.is_draining() {
+        let home = &mut self.get_mut().0;
+        let Some(items) = home.as_mut().filter(|_| !credit.is_draining()) else {
             return Run::Ended(Ok(()));
-        }
+        };
         // One that fits the budget needs no second bound, which lets its loop be unrolled.
         if items.size_hint().1.is_none_or(|length| length >= credit.allowance()) {
-            return at_hand(|| items.next(), cx, credit, each).unwrap_or(Run::Ended(Ok(())));
+            let mut items = Lent::from(home);
+            let next = || items.value.as_mut()?.next();
+            return at_hand(next, cx, credit, each).unwrap_or(Run::Ended(Ok(())));
         }
         let mut count = 0;
         for item in items {

@@ -2,6 +2,7 @@
 //! It has no bound of its own: credit is the bound.
 
 use crate::core::Credit;
+use crate::core::run::Lent;
 use crate::core::sync::{AtomicBool, Bell, Lock, Ordering};
 #[cfg(all(test, creditflow_loom))]
 use crate::models::ring::{Consumer, Producer, RingBuffer};
@@ -14,7 +15,8 @@ use std::task::{Context, Poll};
 type Successors<T> = Arc<Lock<VecDeque<Consumer<T>>>>;
 
 pub struct Tx<T> {
-    ring: Producer<T>,
+    /// Always there: the `Option` is for `Lent`.
+    ring: Option<Producer<T>>,
     size: usize,
     successors: Successors<T>,
 }
@@ -29,17 +31,18 @@ pub fn ring<T>(window: usize) -> (Tx<T>, Rx<T>) {
     let size = window.min((8192 / size_of::<T>().max(1)).clamp(1, 256));
     let (producer, consumer) = RingBuffer::new(size);
     let successors = Arc::new(Lock::new(VecDeque::new()));
-    (Tx { ring: producer, size, successors: successors.clone() }, Rx { ring: consumer, successors })
+    (Tx { ring: Some(producer), size, successors: successors.clone() }, Rx { ring: consumer, successors })
 }
 
 impl<T> Tx<T> {
     /// How many of `wanted` items can be pushed now. That is at least one, unless none is wanted.
     #[inline]
     pub fn make_room(&mut self, wanted: usize) -> usize {
-        if self.ring.cached_slots() < wanted && self.ring.slots() == 0 {
+        let Some(ring) = &self.ring else { return 0 };
+        if ring.cached_slots() < wanted && ring.slots() == 0 {
             self.grow();
         }
-        self.ring.cached_slots().min(wanted)
+        self.ring.as_ref().map_or(0, Producer::cached_slots).min(wanted)
     }
 
     #[cold]
@@ -48,12 +51,21 @@ impl<T> Tx<T> {
         let (producer, consumer) = RingBuffer::new(self.size);
         self.successors.lock().push_back(consumer);
         // Dropping the old producer tells the reader to look for a successor.
-        self.ring = producer;
+        self.ring = Some(producer);
     }
 
     #[inline(always)]
+    pub fn lend(&mut self) -> Pusher<'_, T> {
+        Pusher(Lent::from(&mut self.ring))
+    }
+}
+
+pub struct Pusher<'a, T>(Lent<'a, Option<Producer<T>>>);
+
+impl<T> Pusher<'_, T> {
+    #[inline(always)]
     pub fn push(&mut self, item: T) {
-        assert!(self.ring.push(item).is_ok(), "room was made");
+        assert!(self.0.value.as_mut().is_some_and(|ring| ring.push(item).is_ok()), "room was made");
     }
 }
 

@@ -181,7 +181,7 @@ impl<T> Intake<T> {
             return Err(item);
         }
         self.items.make_room(1);
-        self.items.push(item);
+        self.items.lend().push(item);
         Ok(())
     }
 }
