@@ -13,13 +13,14 @@ use std::task::{Wake, Waker};
 /// Which items each reader gets.
 pub trait Spread<T>: Send {
     /// What a new reader gets first.
-    fn greet(&mut self, _out: &mut VecDeque<T>) {}
+    fn greet(&mut self, _out: &mut Vec<T>) {}
 
     /// Sees each batch before it is handed out.
     fn record(&mut self, _batch: &[T]) {}
 
-    /// The part of `batch` for the reader that joined as `number`. The `last` may take the items.
-    fn portion(&mut self, batch: &mut Vec<T>, number: u64, last: bool, out: &mut VecDeque<T>);
+    /// The part of `batch` for the reader that joined as `number`. `out` is empty, and the
+    /// `last` may take the items.
+    fn portion(&mut self, batch: &mut Vec<T>, number: u64, last: bool, out: &mut Vec<T>);
 }
 
 /// Everything for everyone, and the last `replay` items for a newcomer.
@@ -35,7 +36,7 @@ impl<T> Broadcast<T> {
 }
 
 impl<T: Clone + Send> Spread<T> for Broadcast<T> {
-    fn greet(&mut self, out: &mut VecDeque<T>) {
+    fn greet(&mut self, out: &mut Vec<T>) {
         out.extend(self.history.iter().cloned());
     }
 
@@ -45,8 +46,8 @@ impl<T: Clone + Send> Spread<T> for Broadcast<T> {
         self.history.extend(kept.iter().cloned());
     }
 
-    fn portion(&mut self, batch: &mut Vec<T>, _: u64, last: bool, out: &mut VecDeque<T>) {
-        if last { out.extend(batch.drain(..)) } else { out.extend(batch.iter().cloned()) }
+    fn portion(&mut self, batch: &mut Vec<T>, _: u64, last: bool, out: &mut Vec<T>) {
+        if last { std::mem::swap(out, batch) } else { out.extend_from_slice(batch) }
     }
 }
 
@@ -59,7 +60,7 @@ impl<T> Spread<(bool, T)> for Partition {
         batch: &mut Vec<(bool, T)>,
         number: u64,
         _: bool,
-        out: &mut VecDeque<(bool, T)>,
+        out: &mut Vec<(bool, T)>,
     ) {
         out.extend(batch.extract_if(.., |(marked, _)| *marked == (number == 0)));
     }
@@ -136,7 +137,7 @@ struct Pump<T> {
     /// Readers below this number have had their replay.
     greeted: u64,
     batch: Vec<T>,
-    portion: VecDeque<T>,
+    portion: Vec<T>,
 }
 
 /// Lets readers join. Once it is gone, those that wait for company start.
@@ -159,7 +160,7 @@ impl<T: Send + 'static> Door<T> {
             census: (0, 0),
             greeted: 0,
             batch: Vec::new(),
-            portion: VecDeque::new(),
+            portion: Vec::new(),
         };
         let pump = Relay::new(pump, signal.clone().into());
         let (shown, members) = (AtomicUsize::new(0), Lock::default());

@@ -31,7 +31,10 @@ pub fn ring<T>(window: usize) -> (Tx<T>, Rx<T>) {
     let size = window.min((8192 / size_of::<T>().max(1)).clamp(1, 256));
     let (producer, consumer) = RingBuffer::new(size);
     let successors = Arc::new(Lock::new(VecDeque::new()));
-    (Tx { ring: Some(producer), size, successors: successors.clone() }, Rx { ring: consumer, successors })
+    (
+        Tx { ring: Some(producer), size, successors: successors.clone() },
+        Rx { ring: consumer, successors },
+    )
 }
 
 impl<T> Tx<T> {

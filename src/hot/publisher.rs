@@ -117,45 +117,44 @@ impl<T> Drop for ReservedSlot<'_, T> {
 /// `Clone` is user code, so the copies are made before the lock is taken.
 pub(super) fn copy_to_all<T: Clone>(
     fanout: &Fanout<T>,
-    mut item: T,
+    item: T,
     reserved: bool,
 ) -> Result<(), (T, Refusal)> {
-    #[inline(always)]
-    fn attempt<T: Clone>(
+    #[inline(never)]
+    fn attempt<T: Clone, C: AsMut<[Option<T>]>>(
         fanout: &Fanout<T>,
-        copies: &mut [Option<T>],
         item: T,
         reserved: bool,
-    ) -> Result<(), (T, Option<Refusal>)> {
-        let slot = ReservedSlot(reserved.then_some(fanout));
-        copies[1..].fill_with(|| Some(item.clone()));
+        places: impl FnOnce() -> C,
+    ) -> Result<(), (T, Refusal)> {
+        let (mut copies, slot) = (places(), ReservedSlot(reserved.then_some(fanout)));
+        copies.as_mut()[1..].fill_with(|| Some(item.clone()));
         std::mem::forget(slot);
-        copies[0] = Some(item);
-        match (fanout.deliver(copies, reserved), copies[0].take()) {
-            (Some(Err(refusal)), Some(item)) => Err((item, Some(refusal))),
-            (None, Some(item)) => Err((item, None)),
-            _ => Ok(()),
-        }
+        copies.as_mut()[0] = Some(item);
+        fanout.deliver(copies, reserved).or_else(|(item, refusal)| match refusal {
+            Some(refusal) => Err((item, refusal)),
+            // A reader joined meanwhile.
+            None => copy_to_all(fanout, item, reserved),
+        })
     }
 
-    loop {
-        let attempted = match fanout.readers().max(1) {
-            // A fixed number of copies stays in registers.
-            1 => attempt(fanout, &mut [None], item, reserved),
-            2 => attempt(fanout, &mut [None, None], item, reserved),
-            3 => attempt(fanout, &mut [None, None, None], item, reserved),
-            4 => attempt(fanout, &mut [None, None, None, None], item, reserved),
-            readers @ ..=16 => {
-                attempt(fanout, &mut [const { None }; 16][..readers], item, reserved)
-            }
-            readers => attempt(fanout, &mut vec![None; readers], item, reserved),
-        };
-        match attempted {
-            Ok(()) => return Ok(()),
-            Err((item, Some(refusal))) => return Err((item, refusal)),
-            // A reader joined meanwhile.
-            Err((unsent, None)) => item = unsent,
-        }
+    // A fixed number of copies stays in registers.
+    match fanout.readers() {
+        ..=1 => attempt(fanout, item, reserved, || [None]),
+        2 => attempt(fanout, item, reserved, || [None, None]),
+        3 => attempt(fanout, item, reserved, || [None, None, None]),
+        4 => attempt(fanout, item, reserved, || [None, None, None, None]),
+        readers @ ..=16 => attempt(fanout, item, reserved, || Few([const { None }; 16], readers)),
+        readers => attempt(fanout, item, reserved, || vec![None; readers]),
+    }
+}
+
+/// Places for the given number of copies, with no allocation.
+struct Few<T>([Option<T>; 16], usize);
+
+impl<T> AsMut<[Option<T>]> for Few<T> {
+    fn as_mut(&mut self) -> &mut [Option<T>] {
+        &mut self.0[..self.1]
     }
 }
 

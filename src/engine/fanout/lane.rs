@@ -2,9 +2,9 @@ use super::Wakes;
 use crate::core::Error;
 use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
 use crate::engine::hop::demand_left;
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
+use std::{mem, vec};
 
 /// What happens to an item that finds a buffer full.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,12 +46,25 @@ impl Gauge {
     }
 }
 
+/// The allocation of a batch that has run out.
+fn emptied<T>(batch: &mut vec::IntoIter<T>) -> Vec<T> {
+    // Behind an adapter, `collect` works in place.
+    mem::take(batch).filter(|_| false).collect()
+}
+
+/// Moves all of `queue` into a batch that has run out, whose allocation then serves as the queue.
+fn refill<T>(batch: &mut vec::IntoIter<T>, queue: &mut Vec<T>) {
+    *batch = mem::replace(queue, emptied(batch)).into_iter();
+}
+
 pub(super) struct Lane<T> {
     pub gauge: Arc<Gauge>,
-    pub queue: VecDeque<T>,
+    pub queue: Vec<T>,
+    /// The items ahead of `queue`, in a lane that is read or evicted one item at a time.
+    oldest: vec::IntoIter<T>,
     pub capacity: usize,
     pub overflow: Overflow,
-    /// How many items have left `queue` for the reader.
+    /// How many items have left the lane for the reader.
     pub handed: u64,
     pub waker: Option<Waker>,
     /// Whether an item should wake the reader, and not only the end.
@@ -75,7 +88,8 @@ impl<T> Lane<T> {
                 index: AtomicUsize::new(index),
                 number,
             }),
-            queue: VecDeque::new(),
+            queue: Vec::new(),
+            oldest: vec::IntoIter::default(),
             capacity,
             overflow,
             handed: 0,
@@ -99,8 +113,33 @@ impl<T> Lane<T> {
         self.overflow == Overflow::Wait && self.is_live()
     }
 
+    pub fn len(&self) -> usize {
+        self.oldest.len() + self.queue.len()
+    }
+
     fn pushed(&self) -> u64 {
-        self.handed + self.queue.len() as u64
+        self.handed + self.len() as u64
+    }
+
+    fn pop(&mut self) -> Option<T> {
+        if self.oldest.len() == 0 {
+            refill(&mut self.oldest, &mut self.queue);
+        }
+        self.oldest.next()
+    }
+
+    /// Moves items into a reader's empty `batch`.
+    pub fn hand_over(&mut self, batch: &mut vec::IntoIter<T>) {
+        match self.overflow {
+            // What the reader holds could not be evicted.
+            Overflow::DropOldest => {
+                let mut one = emptied(batch);
+                one.extend(self.pop());
+                *batch = one.into_iter();
+            }
+            _ => refill(batch, &mut self.queue),
+        }
+        self.handed += batch.len() as u64;
     }
 
     pub fn backlog(&self) -> usize {
@@ -110,7 +149,7 @@ impl<T> Lane<T> {
     pub fn room(&self) -> usize {
         match self.overflow {
             // Such a reader takes one item at a time, under the lock.
-            Overflow::DropOldest => self.capacity - self.queue.len(),
+            Overflow::DropOldest => self.capacity - self.len(),
             _ => self.capacity.saturating_sub(self.backlog()),
         }
     }
@@ -149,7 +188,7 @@ impl<T> Lane<T> {
             return false;
         }
         if self.overflow == Overflow::DropOldest {
-            let newest = std::mem::replace(copy, self.queue.pop_front());
+            let newest = mem::replace(copy, self.pop());
             self.queue.extend(newest);
         }
         self.dropped += 1;
@@ -158,12 +197,12 @@ impl<T> Lane<T> {
     }
 
     pub fn take_overflow(&mut self) -> Option<Error> {
-        std::mem::take(&mut self.overflowed).then(|| Error::overflow(self.capacity))
+        mem::take(&mut self.overflowed).then(|| Error::overflow(self.capacity))
     }
 
-    pub fn append(&mut self, items: &mut VecDeque<T>, wakes: &mut Wakes) {
+    pub fn append(&mut self, items: &mut Vec<T>, wakes: &mut Wakes) {
         if self.queue.is_empty() {
-            std::mem::swap(&mut self.queue, items)
+            mem::swap(&mut self.queue, items)
         } else {
             self.queue.append(items)
         }

@@ -16,7 +16,7 @@ use crate::core::Error;
 use crate::core::sync::{AtomicUsize, Lock, Ordering};
 use claim::Waiter;
 use lane::Lane;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -213,26 +213,44 @@ impl<T> Fanout<T> {
         self.live.load(Ordering::Relaxed)
     }
 
-    /// Gives one of `copies` to each reader, or none to any. `reserved` uses up a claimed slot.
-    ///
-    /// What a policy evicts is left in `copies`. `None` means that there were too few of them.
+    /// Gives one of `copies` to each reader, or none to any, and then hands back the first.
+    /// `reserved` uses up a claimed slot. A refusal of `None` means that there were too few copies.
     #[inline(always)]
-    pub fn deliver(&self, copies: &mut [Option<T>], reserved: bool) -> Option<Result<(), Refusal>> {
+    pub fn deliver(
+        &self,
+        mut copies: impl AsMut<[Option<T>]>,
+        reserved: bool,
+    ) -> Result<(), (T, Option<Refusal>)> {
         if !reserved {
-            let state = &mut *self.state.lock_busy();
+            let (state, copies) = (&mut *self.state.lock_busy(), copies.as_mut());
             if state.clear > 0 && state.lanes.len() == copies.len() {
                 state.clear -= 1;
                 for (lane, copy) in state.lanes.iter_mut().zip(copies) {
                     if let Some(item) = copy.take() {
-                        lane.queue.push_back(item);
+                        lane.queue.push(item);
                     }
                 }
-                return Some(Ok(()));
+                return Ok(());
             }
         }
-        self.deliver_with_checks(copies, reserved)
+        self.deliver_slowly(copies, reserved)
     }
 
+    // It takes the copies by value, so that the quick way can keep them in registers.
+    #[inline(never)]
+    fn deliver_slowly(
+        &self,
+        mut copies: impl AsMut<[Option<T>]>,
+        reserved: bool,
+    ) -> Result<(), (T, Option<Refusal>)> {
+        match (self.deliver_with_checks(copies.as_mut(), reserved), copies.as_mut()[0].take()) {
+            (Some(Err(refusal)), Some(item)) => Err((item, Some(refusal))),
+            (None, Some(item)) => Err((item, None)),
+            _ => Ok(()),
+        }
+    }
+
+    /// What a policy evicts is left in `copies`.
     #[inline(never)]
     fn deliver_with_checks(
         &self,
@@ -277,11 +295,8 @@ impl<T> Fanout<T> {
     /// [`deliver`](Self::deliver) where there is at most one reader.
     #[inline(always)]
     pub fn send(&self, item: T, reserved: bool) -> Result<(), (T, Refusal)> {
-        let mut copies = [Some(item)];
-        match (self.deliver(&mut copies, reserved), copies) {
-            (Some(Err(refusal)), [Some(item)]) => Err((item, refusal)),
-            _ => Ok(()),
-        }
+        self.deliver([Some(item)], reserved)
+            .map_err(|(item, refusal)| (item, refusal.unwrap_or(Refusal::Full)))
     }
 
     /// Ends every lane after its backlog. With `remember`, later readers get the same end; without,
@@ -370,12 +385,7 @@ impl<T> Fanout<T> {
     }
 
     /// Moves `items` into one lane whatever its bound, and then ends it if `end` is given.
-    pub fn append(
-        &self,
-        gauge: &Gauge,
-        items: &mut VecDeque<T>,
-        mut end: Option<Result<(), Error>>,
-    ) {
+    pub fn append(&self, gauge: &Gauge, items: &mut Vec<T>, mut end: Option<Result<(), Error>>) {
         self.update(|state, wakes| {
             if let Some(lane) = state.lanes.get_mut(gauge.index()).filter(|lane| lane.is_live()) {
                 lane.append(items, wakes);

@@ -1,18 +1,18 @@
-use super::{Fanout, Gauge, Overflow};
+use super::{Fanout, Gauge};
 use crate::core::Error;
 use crate::core::run::Lent;
 use crate::core::sync::{Ordering, fence};
 use crate::engine::hop::target;
 use crate::engine::prelude::*;
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
+use std::vec;
 
 /// The source behind a channel, a publisher's reader and a group: a queue that others fill.
 pub struct Reader<T> {
     fanout: Arc<Fanout<T>>,
     gauge: Arc<Gauge>,
-    batch: VecDeque<T>,
+    batch: vec::IntoIter<T>,
     taken: u64,
     /// The demand that its backlog did not cover, when it last had to wait.
     unmet: usize,
@@ -30,7 +30,7 @@ impl<T> Unpin for Reader<T> {}
 
 impl<T> Reader<T> {
     pub(super) fn new(fanout: Arc<Fanout<T>>, gauge: Arc<Gauge>) -> Self {
-        Self { fanout, gauge, batch: VecDeque::new(), taken: 0, unmet: 0, draining: false }
+        Self { fanout, gauge, batch: Default::default(), taken: 0, unmet: 0, draining: false }
     }
 
     pub(crate) fn stop_waiting(&self) {
@@ -43,7 +43,7 @@ impl<T> Reader<T> {
 
     #[inline]
     fn take<'c>(&mut self, credit: Credit<'c>) -> Option<Signal<'c, T, Error>> {
-        let (token, item) = (credit.token()?, self.batch.pop_front()?);
+        let (token, item) = (credit.token()?, self.batch.next()?);
         self.taken += 1;
         self.gauge.taken.store(self.taken, Ordering::Relaxed);
         Some(self.report().map_or(Signal::Next(item, token), Signal::Error))
@@ -72,7 +72,7 @@ impl<T> Reader<T> {
             if gauge.attention.load(Ordering::Relaxed) {
                 return None;
             }
-            let item = batch.value.pop_front()?;
+            let item = batch.value.next()?;
             taken += 1;
             gauge.taken.store(taken, Ordering::Relaxed);
             Some(item)
@@ -105,19 +105,14 @@ impl<T> Reader<T> {
             if let Some(error) = lane.aborted.take() {
                 return Found::End(Err(error));
             }
-            if self.batch.is_empty() && credit.is_open() {
-                match lane.overflow {
-                    // What the reader holds could not be evicted.
-                    Overflow::DropOldest => self.batch.extend(lane.queue.pop_front()),
-                    _ => std::mem::swap(&mut self.batch, &mut lane.queue),
-                }
-                lane.handed += self.batch.len() as u64;
+            if self.batch.len() == 0 && credit.is_open() {
+                lane.hand_over(&mut self.batch);
             }
-            if credit.is_open() && !self.batch.is_empty() {
+            if credit.is_open() && self.batch.len() > 0 {
                 return Found::Items;
             }
-            if let Some(end) =
-                lane.end.as_mut().filter(|_| self.batch.is_empty() && lane.queue.is_empty())
+            if self.batch.len() + lane.len() == 0
+                && let Some(end) = &mut lane.end
             {
                 return Found::End(std::mem::replace(end, Ok(())));
             }
