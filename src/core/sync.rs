@@ -25,6 +25,12 @@ impl<T> Lock<T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// `None` if it is held. Under loom it waits instead, which leaves fewer cases to explore.
+    #[inline(always)]
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        if cfg!(all(test, creditflow_loom)) { Some(self.lock()) } else { self.0.try_lock().ok() }
+    }
+
     /// For a lock that is taken for every item. On contention it spins for some microseconds, so
     /// that the holder does a burst of work: two cores that take strict turns pay for moving a cache
     /// line each time.
@@ -34,14 +40,11 @@ impl<T> Lock<T> {
         fn stand_back<T>(lock: &Lock<T>) -> Guard<'_, T> {
             let attempt = |round: u32| {
                 spin(round);
-                lock.0.try_lock().ok()
+                lock.try_lock()
             };
             (0..5).find_map(attempt).unwrap_or_else(|| lock.lock())
         }
-        if cfg!(all(test, creditflow_loom)) {
-            return self.lock();
-        }
-        self.0.try_lock().unwrap_or_else(|_| stand_back(self))
+        self.try_lock().unwrap_or_else(|| stand_back(self))
     }
 }
 

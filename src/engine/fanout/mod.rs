@@ -13,7 +13,7 @@ pub use lane::{Gauge, Overflow};
 pub use reader::Reader;
 
 use crate::core::Error;
-use crate::core::sync::{AtomicUsize, Lock, Ordering};
+use crate::core::sync::{AtomicUsize, Guard, Lock, Ordering};
 use claim::Waiter;
 use lane::Lane;
 use std::collections::BTreeMap;
@@ -180,8 +180,39 @@ impl<T> Fanout<T> {
     /// removes of the user's, to be dropped outside the lock.
     #[inline]
     fn update<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
+        self.update_with(
+            if self.is_busy { self.state.lock_busy() } else { self.state.lock() },
+            change,
+        )
+    }
+
+    /// [`update`](Self::update) for a reader. One of several must not stand back, as the others and
+    /// the producer may be waiting for it. It notes that the lock was `contested` instead.
+    #[inline]
+    fn update_for_reader<R>(
+        &self,
+        contested: &mut bool,
+        change: impl FnOnce(&mut State<T>, &mut Wakes) -> R,
+    ) -> R {
+        let state = match self.state.try_lock() {
+            Some(state) => state,
+            None if !self.is_busy => self.state.lock(),
+            None if self.readers() <= 1 => self.state.lock_busy(),
+            None => {
+                *contested = true;
+                self.state.lock()
+            }
+        };
+        self.update_with(state, change)
+    }
+
+    #[inline]
+    fn update_with<R>(
+        &self,
+        mut state: Guard<'_, State<T>>,
+        change: impl FnOnce(&mut State<T>, &mut Wakes) -> R,
+    ) -> R {
         let mut wakes = Wakes::default();
-        let mut state = if self.is_busy { self.state.lock_busy() } else { self.state.lock() };
         let live = state.live;
         state.clear = 0;
         let result = change(&mut state, &mut wakes);
@@ -222,7 +253,10 @@ impl<T> Fanout<T> {
         reserved: bool,
     ) -> Result<(), (T, Option<Refusal>)> {
         if !reserved {
-            let (state, copies) = (&mut *self.state.lock_busy(), copies.as_mut());
+            let copies = copies.as_mut();
+            // Several readers take the lock too often for a producer to stand back each time.
+            let state =
+                &mut *if copies.len() == 1 { self.state.lock_busy() } else { self.state.lock() };
             if state.clear > 0 && state.lanes.len() == copies.len() {
                 state.clear -= 1;
                 for (lane, copy) in state.lanes.iter_mut().zip(copies) {

@@ -1,7 +1,7 @@
 use super::{Fanout, Gauge};
-use crate::core::Error;
 use crate::core::run::Lent;
-use crate::core::sync::{Ordering, fence};
+use crate::core::sync::{Ordering, fence, spin};
+use crate::core::{Error, WINDOW};
 use crate::engine::hop::target;
 use crate::engine::prelude::*;
 use std::sync::Arc;
@@ -17,6 +17,10 @@ pub struct Reader<T> {
     /// The demand that its backlog did not cover, when it last had to wait.
     unmet: usize,
     draining: bool,
+    /// Whether it has met another thread at the lock in this run.
+    contested: bool,
+    /// Whether the last batch was small, in a lane with room for a large one.
+    is_early: bool,
 }
 
 enum Found {
@@ -30,7 +34,16 @@ impl<T> Unpin for Reader<T> {}
 
 impl<T> Reader<T> {
     pub(super) fn new(fanout: Arc<Fanout<T>>, gauge: Arc<Gauge>) -> Self {
-        Self { fanout, gauge, batch: Default::default(), taken: 0, unmet: 0, draining: false }
+        Self {
+            fanout,
+            gauge,
+            batch: Default::default(),
+            taken: 0,
+            unmet: 0,
+            draining: false,
+            contested: false,
+            is_early: false,
+        }
     }
 
     pub(crate) fn stop_waiting(&self) {
@@ -51,7 +64,7 @@ impl<T> Reader<T> {
 
     /// Makes sure that a waiting producer hears of the room, and returns the error of an abort.
     #[inline]
-    fn report(&self) -> Option<Error> {
+    fn report(&mut self) -> Option<Error> {
         fence(Ordering::SeqCst);
         if self.gauge.attention.load(Ordering::Relaxed) { self.attend() } else { None }
     }
@@ -85,8 +98,8 @@ impl<T> Reader<T> {
 
     /// Tells waiting producers of the room that was made, and returns the error of an abort.
     #[cold]
-    fn attend(&self) -> Option<Error> {
-        self.fanout.update(|state, wakes| {
+    fn attend(&mut self) -> Option<Error> {
+        self.fanout.update_for_reader(&mut self.contested, |state, wakes| {
             self.gauge.attention.store(false, Ordering::Relaxed);
             state.unblock(self.gauge.index(), wakes);
             state.lanes[self.gauge.index()].aborted.take()
@@ -95,7 +108,7 @@ impl<T> Reader<T> {
 
     fn look(&mut self, cx: &Context<'_>, credit: Credit<'_>, waker: &mut Option<Waker>) -> Found {
         self.draining = credit.is_draining();
-        self.fanout.update(|state, wakes| {
+        self.fanout.update_for_reader(&mut self.contested, |state, wakes| {
             let index = self.gauge.index();
             if self.draining && state.lanes[index].is_live() {
                 state.seal(index, Ok(()), wakes);
@@ -107,6 +120,7 @@ impl<T> Reader<T> {
             }
             if self.batch.len() == 0 && credit.is_open() {
                 lane.hand_over(&mut self.batch);
+                self.is_early = self.batch.len() < WINDOW && lane.capacity >= WINDOW;
             }
             if credit.is_open() && self.batch.len() > 0 {
                 return Found::Items;
@@ -173,11 +187,17 @@ impl<T> Source for Reader<T> {
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Run<Error> {
+        self.contested = false;
         loop {
             if let Some(run) = just_one(self.as_mut(), cx, credit, each)
                 .or_else(|| self.run_batch(cx, credit, each))
             {
                 return run;
+            }
+            // On the heels of a producer on another core, it would slow that down with each look.
+            if self.contested && self.is_early && self.batch.len() == 0 {
+                spin(0);
+                credit.charge(64);
             }
         }
     }
