@@ -75,21 +75,60 @@ impl<Fut: Future, G: Default> Calls<Fut, G> {
         cx: &mut Context<'_>,
         credit: Credit<'_>,
     ) -> Option<(G, Fut::Output)> {
-        let mut polled = 0;
-        loop {
-            let index = self.slots.next_woken()?;
-            let (slot, mut slot_cx) = self.slots.get(index);
-            let Some(call) = slot.as_pin_mut() else { continue };
-            if let Poll::Ready(output) = call.poll(&mut slot_cx) {
-                self.slots.remove(index);
-                return Some((std::mem::take(&mut self.tags[index]), output));
+        let mut first = None;
+        self.turn_over(cx, credit, |_, tag, output| {
+            first = Some((tag, output));
+            None
+        });
+        first
+    }
+
+    /// Polls the calls that are lined up. Each that finishes goes to `succeed`, whose call takes
+    /// over the slot with no bookkeeping. It stops when there is no such call.
+    #[inline(always)]
+    pub fn turn_over(
+        &mut self,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        mut succeed: impl FnMut(&mut Context<'_>, G, Fut::Output) -> Option<(Fut, G)>,
+    ) {
+        let mut fruitless = 0;
+        while let Some(index) = self.slots.next_woken() {
+            let (mut slot, mut slot_cx) = self.slots.get(index);
+            if slot.is_none() {
+                continue;
             }
-            if !keep_scanning(cx, credit, polled) {
-                return None;
+            let Some(mut output) = finished(slot.as_mut(), &mut slot_cx) else {
+                if !keep_scanning(cx, credit, fruitless) {
+                    return;
+                }
+                fruitless += 1;
+                continue;
+            };
+            let tag = &mut self.tags[index];
+            loop {
+                let Some((call, next_tag)) = succeed(cx, std::mem::take(tag), output) else {
+                    return self.slots.release(index);
+                };
+                slot.set(Some(call));
+                *tag = next_tag;
+                let Some(next) = finished(slot.as_mut(), &mut slot_cx) else { break };
+                output = next;
             }
-            polled += 1;
+            self.slots.collect();
         }
     }
+}
+
+/// Polls the call, if there is one, and drops it when it has finished.
+#[inline(always)]
+pub fn finished<F: Future>(
+    mut call: Pin<&mut Option<F>>,
+    cx: &mut Context<'_>,
+) -> Option<F::Output> {
+    let Poll::Ready(output) = call.as_mut().as_pin_mut()?.poll(cx) else { return None };
+    call.set(None);
+    Some(output)
 }
 
 /// A free slot, which serves again and again while calls are ready at once.
@@ -100,12 +139,6 @@ impl<Fut: Future> Vacancy<'_, Fut> {
     #[inline(always)]
     pub fn attempt(&mut self, call: Fut) -> Option<Fut::Output> {
         self.0.set(Some(call));
-        let Poll::Ready(output) =
-            self.0.as_mut().as_pin_mut()?.poll(&mut Context::from_waker(self.1))
-        else {
-            return None;
-        };
-        self.0.set(None);
-        Some(output)
+        finished(self.0.as_mut(), &mut Context::from_waker(self.1))
     }
 }

@@ -345,28 +345,44 @@ fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
     while let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED)) {
         let was_ready = calls.start(call(item), order.ticket());
         order.admit();
-        let (ticket, result) = match was_ready {
-            Some((ticket, output)) => (ticket, settle(output)),
-            None if order.has_next() => match Run::after(each(order.next()?), cx, credit) {
-                None => continue,
-                run => return run,
-            },
-            None => {
-                calls.collect();
-                let (ticket, output) = calls.next_finished(cx, credit)?;
-                match settle(output) {
-                    Ok(result) if order.pass(ticket) => {
-                        match Run::after(each(result), cx, credit) {
-                            None => continue,
-                            run => return run,
+        let mut unsent = was_ready.map(|(ticket, output)| (ticket, settle(output)));
+        let mut run = None;
+        if unsent.is_none() && order.has_next() {
+            run = Run::after(each(order.next()?), cx, credit);
+        } else if unsent.is_none() {
+            calls.collect();
+            calls.turn_over(
+                cx,
+                credit,
+                #[inline(always)]
+                |cx, ticket, output| {
+                    match settle(output) {
+                        Ok(result) if order.pass(ticket) => {
+                            run = Run::after(each(result), cx, credit)
                         }
+                        result => unsent = Some((ticket, result)),
                     }
-                    result => (ticket, result),
-                }
-            }
-        };
-        record(input, calls, order, ticket, result);
-        break;
+                    if run.is_some() || unsent.is_some() || order.has_next() {
+                        return None;
+                    }
+                    let Poll::Ready(Some(item)) =
+                        input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED))
+                    else {
+                        return None;
+                    };
+                    let ticket = order.ticket();
+                    order.admit();
+                    Some((call(item), ticket))
+                },
+            );
+        }
+        if let Some((ticket, result)) = unsent {
+            record(input, calls, order, ticket, result);
+            break;
+        }
+        if run.is_some() || order.held(calls.len()) == limit {
+            return run;
+        }
     }
     None
 }

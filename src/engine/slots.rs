@@ -160,10 +160,16 @@ impl<F> Slots<F> {
         let task = &mut self.slots[index].task;
         if task.is_some() {
             task.set(None);
-            self.len -= 1;
-            if let Some(spare) = self.spare.replace(index) {
-                self.free.push(spare);
-            }
+            self.release(index);
+        }
+    }
+
+    /// Frees a slot whose task is already gone.
+    #[inline]
+    pub fn release(&mut self, index: usize) {
+        self.len -= 1;
+        if let Some(spare) = self.spare.replace(index) {
+            self.free.push(spare);
         }
     }
 

@@ -1,3 +1,4 @@
+use super::calls::finished;
 use super::input::emit_held;
 use super::prelude::*;
 
@@ -19,14 +20,6 @@ impl<S, E, F, K, Fut, U> Then<S, E, F, K, Fut, U> {
     pub fn new(source: Option<S>, call: F, settle: K) -> Self {
         Self { input: Input::new(source), call, settle, running: None, held: None }
     }
-}
-
-/// Polls the call, if there is one, and drops it when it has finished.
-#[inline(always)]
-fn finished<F: Future>(mut call: Pin<&mut Option<F>>, cx: &mut Context<'_>) -> Option<F::Output> {
-    let Poll::Ready(output) = call.as_mut().as_pin_mut()?.poll(cx) else { return None };
-    call.set(None);
-    Some(output)
 }
 
 impl<T, U, E, S, F, K, Fut> Source for Then<S, E, F, K, Fut, U>
