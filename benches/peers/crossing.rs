@@ -1,47 +1,13 @@
 //! Workloads whose items cross to another task. Every queue holds 256.
 
-use crate::harness::{Job, On, Table, add};
-use creditflow::{Flux, Overflow, Share, SubmissionPublisher};
+use crate::harness::{Job, On, Payload, Table, add};
+use creditflow::{Error, Flux, Overflow, Share, Source, SubmissionPublisher};
 use futures::future::join_all;
 use futures_buffered::BufferedStreamExt;
+use std::iter::once;
 use std::ops::Range;
 
 pub const QUEUE: usize = 256;
-
-pub trait Payload: Clone + Send + Sync + Unpin + 'static {
-    fn make(x: u64) -> Self;
-    fn number(self) -> u64;
-}
-
-impl Payload for u64 {
-    fn make(x: u64) -> Self {
-        x
-    }
-
-    fn number(self) -> u64 {
-        self
-    }
-}
-
-impl Payload for String {
-    fn make(x: u64) -> Self {
-        "a string of some length"[x as usize % 8..].to_owned()
-    }
-
-    fn number(self) -> u64 {
-        self.as_bytes()[0].into()
-    }
-}
-
-impl Payload for [u64; 128] {
-    fn make(x: u64) -> Self {
-        [x; 128]
-    }
-
-    fn number(self) -> u64 {
-        std::hint::black_box(&self)[64]
-    }
-}
 
 /// Sums a peer's receiver. Those whose `recv` gives an `Option` are read through `.ok_or(())`.
 macro_rules! receive {
@@ -125,11 +91,14 @@ pub fn hop<P: Payload>(table: &mut Table, name: &str, job: Job) {
     });
 }
 
-async fn channel(parts: impl Iterator<Item = Range<u64>>, on: On) -> u64 {
+fn channel<P: Payload>(
+    parts: impl Iterator<Item = Range<u64>>,
+    on: On,
+) -> Flux<impl Source<Item = u64, Error = Error> + Unpin> {
     let (emitter, flux) = Flux::channel(QUEUE, Overflow::Wait);
-    parts.for_each(|part| send!(on, emitter.clone(), submit, part, u64::make));
+    parts.for_each(|part| send!(on, emitter.clone(), submit, part, P::make));
     emitter.finish();
-    ours!(flux)
+    flux.map(P::number)
 }
 
 async fn sum_of(
@@ -139,32 +108,34 @@ async fn sum_of(
     join_all(readers.map(|reader| on.join(reader))).await.into_iter().fold(0, u64::wrapping_add)
 }
 
-pub async fn publisher(range: Range<u64>, on: On, readers: usize) -> u64 {
+pub async fn publisher<P: Payload>(range: Range<u64>, on: On, readers: usize) -> u64 {
     let publisher = SubmissionPublisher::new();
     let readers: Vec<_> = (0..readers).map(|_| publisher.flux()).collect();
-    send!(on, publisher.clone(), submit, range, u64::make);
+    send!(on, publisher.clone(), submit, range, P::make);
     publisher.finish();
-    sum_of(readers.into_iter().map(|flux| async { ours!(flux) }), on).await
+    sum_of(readers.into_iter().map(|flux| async { ours!(flux.map(P::number)) }), on).await
 }
 
-pub async fn hub(range: Range<u64>, on: On, readers: usize) -> u64 {
-    let hub = Flux::iter(range).share(Share::default());
+pub async fn hub<P: Payload>(range: Range<u64>, on: On, readers: usize) -> u64 {
+    let hub = Flux::iter(range).map(P::make).share(Share::default());
     let readers: Vec<_> = (0..readers).map(|_| hub.flux()).collect();
-    sum_of(readers.into_iter().map(|flux| async { ours!(flux) }), on).await
+    sum_of(readers.into_iter().map(|flux| async { ours!(flux.map(P::number)) }), on).await
 }
 
 macro_rules! beside_broadcasts {
-    ($table:expr, $name:expr, $goal:expr, $on:expr, $ours:ident) => {
-        row! { $table, $name, $goal, Job::new($on, 100_000), |range, on|
-            "ours" => $ours(range, on, 4).await,
+    ($table:expr, $name:expr, $goal:expr, $job:expr, $ours:ident, $item:ty) => {
+        row! { $table, $name, $goal, $job, |range, on|
+            "ours" => $ours::<$item>(range, on, 4).await,
             "4 crossfire channels" => {
                 let (senders, receivers): (Vec<_>, Vec<_>) = (0..4).map(|_| crossfire::spsc::bounded_async(QUEUE)).unzip();
                 on.spawn(async move {
                     let mut senders = senders;
-                    for x in range {
-                        for tx in &mut senders {
-                            tx.send(x).await.unwrap();
+                    let (last, others) = senders.split_last_mut().unwrap();
+                    for item in range.map(<$item>::make) {
+                        for tx in &mut *others {
+                            assert!(tx.send(item.clone()).await.is_ok());
                         }
+                        assert!(last.send(item).await.is_ok());
                     }
                 });
                 sum_of(receivers.into_iter().map(|rx| async move { receive!(rx) }), on).await
@@ -172,17 +143,17 @@ macro_rules! beside_broadcasts {
             "fibre" => {
                 let (tx, rx) = fibre::spmc::bounded_async(QUEUE);
                 let receivers = vec![rx; 4];
-                send!(on, tx, send, range, u64::make);
+                send!(on, tx, send, range, <$item>::make);
                 sum_of(receivers.into_iter().map(|rx| async move { receive!(rx) }), on).await
             },
             "async-broadcast" => {
                 let (tx, rx) = async_broadcast::broadcast(QUEUE);
                 let receivers = vec![rx; 4];
-                send!(on, tx, broadcast_direct, range, u64::make);
+                send!(on, tx, broadcast_direct, range, <$item>::make);
                 sum_of(receivers.into_iter().map(|rx| async move {
                     let (mut rx, mut sum) = (rx, 0);
                     while let Ok(x) = rx.recv_direct().await {
-                        sum = add(sum, x);
+                        sum = add(sum, x.number());
                     }
                     sum
                 }), on).await
@@ -192,7 +163,7 @@ macro_rules! beside_broadcasts {
 }
 
 pub fn goals(table: &mut Table) {
-    let two = Job::new(On::TwoThreads, 400_000);
+    let (two, fan) = (Job::new(On::TwoThreads, 400_000), Job::new(On::TwoThreads, 100_000));
     for (name, goal, job) in [
         ("task hop, 2 threads", 2.5, two),
         ("task hop, 1 thread", 3.0, Job::new(On::OneThread, 400_000)),
@@ -200,19 +171,20 @@ pub fn goals(table: &mut Table) {
         beside_channels!(table, name, Some(goal), job, u64::make, |range, on| ours!(Flux::iter(range).run_on(on.executor())),
             "[fibre, batched by hand]" => batched_by_hand(range, on).await);
     }
-    beside_broadcasts!(table, "1 to 4 readers, `share`", Some(3.0), On::TwoThreads, hub);
+    beside_broadcasts!(table, "1 to 4 readers, `share`", Some(3.0), fan, hub, u64);
     beside_broadcasts!(
         table,
         "1 to 4 readers, `SubmissionPublisher`",
         Some(3.0),
-        On::TwoThreads,
-        publisher
+        fan,
+        publisher,
+        u64
     );
     beside_channels!(table, "`channel`, 1 producer", Some(1.0), two, u64::make, |range, on| {
-        channel(std::iter::once(range), on).await
+        ours!(channel::<u64>(once(range), on))
     });
     row! { table, "`channel`, 4 producers", Some(1.0), two, |range, on|
-        "ours" => channel(quarters(range), on).await,
+        "ours" => ours!(channel::<u64>(quarters(range), on)),
         "crossfire" => four_to_one!(on, range, crossfire::mpsc::bounded_async(QUEUE)),
         "kanal" => four_to_one!(on, range, kanal::bounded_async(QUEUE)),
         "fibre" => four_to_one!(on, range, fibre::mpsc::bounded_async(QUEUE)),
@@ -261,23 +233,32 @@ pub fn variations(table: &mut Table) {
         None,
         Job::new(On::OneThread, 200_000),
         u64::make,
-        |range, on| channel(std::iter::once(range), on).await
+        |range, on| ours!(channel::<u64>(once(range), on))
     );
-    beside_broadcasts!(table, "1 to 4 readers, `share`, 1 thread", None, On::OneThread, hub);
+    beside_broadcasts!(
+        table,
+        "1 to 4 readers, `share`, 1 thread",
+        None,
+        Job::new(On::OneThread, 100_000),
+        hub,
+        u64
+    );
     beside_broadcasts!(
         table,
         "1 to 4 readers, `SubmissionPublisher`, 1 thread",
         None,
-        On::OneThread,
-        publisher
+        Job::new(On::OneThread, 100_000),
+        publisher,
+        u64
     );
-    hop::<String>(table, "task hop, `String`", job);
-    hop::<[u64; 128]>(table, "task hop, 1 KiB", Job::new(On::TwoThreads, 50_000));
-    hop::<u64>(table, "task hop, `rt::Threads`", Job::new(On::Threads, 200_000));
-    #[cfg(feature = "smol")]
-    hop::<u64>(table, "task hop, smol", Job::new(On::Smol, 200_000));
-    #[cfg(feature = "async-std")]
-    hop::<u64>(table, "task hop, async-std", Job::new(On::AsyncStd, 200_000));
+    beside_channels!(
+        table,
+        "`channel`, by a `next()` loop",
+        None,
+        job,
+        u64::make,
+        |range, on| by_hand!(channel::<u64>(once(range), on), Ok(x) => x)
+    );
     row! { table, "`spawn_unordered(64)`", None, Job::new(On::TwoThreads, 20_000), |range, on|
         "ours" => ours!(Flux::iter(range).spawn_unordered(64, on.executor(), std::future::ready)),
         "tokio and futures-buffered" => {
@@ -285,4 +266,22 @@ pub fn variations(table: &mut Table) {
             theirs!(futures::StreamExt::map(spawned.buffered_unordered(64), Result::unwrap))
         },
     }
+}
+
+/// The workloads with a goal that cross tasks, for another item or executor.
+pub fn crossing_variation<P: Payload>(table: &mut Table, suffix: &str, job: Job) {
+    hop::<P>(table, &format!("task hop, {suffix}"), job);
+    beside_channels!(table, format!("`channel`, {suffix}"), None, job, P::make, |range, on| ours!(
+        channel::<P>(once(range), on)
+    ));
+    let job = Job { items: job.items / 4, ..job };
+    beside_broadcasts!(table, format!("1 to 4 readers, `share`, {suffix}"), None, job, hub, P);
+    beside_broadcasts!(
+        table,
+        format!("1 to 4 readers, `SubmissionPublisher`, {suffix}"),
+        None,
+        job,
+        publisher,
+        P
+    );
 }

@@ -188,6 +188,41 @@ fn short(time: f64) -> String {
     format!("{time:.*}", usize::from(time < 100.0) + usize::from(time < 10.0))
 }
 
+pub trait Payload: Clone + Send + Sync + Unpin + 'static {
+    fn make(x: u64) -> Self;
+    fn number(self) -> u64;
+}
+
+impl Payload for u64 {
+    fn make(x: u64) -> Self {
+        x
+    }
+
+    fn number(self) -> u64 {
+        self
+    }
+}
+
+impl Payload for String {
+    fn make(x: u64) -> Self {
+        "a string of some length"[x as usize % 8..].to_owned()
+    }
+
+    fn number(self) -> u64 {
+        self.as_bytes()[0].into()
+    }
+}
+
+impl Payload for [u64; 128] {
+    fn make(x: u64) -> Self {
+        [x; 128]
+    }
+
+    fn number(self) -> u64 {
+        std::hint::black_box(&self)[64]
+    }
+}
+
 /// The checksum's step. It has no closed form for the compiler to find, and ignores order.
 #[inline]
 pub fn add(sum: u64, x: u64) -> u64 {

@@ -22,6 +22,7 @@ fn main() {
     operators::families(&mut table);
     operators::consumers(&mut table);
     crossing::variations(&mut table);
+    scale::items_and_executors(&mut table);
     scale::sizes(&mut table);
     scale::crowds(&mut table);
     scale::latency(&mut table);

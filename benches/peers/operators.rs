@@ -1,6 +1,6 @@
 //! Workloads that stay on one task.
 
-use crate::harness::{Job, LONG, On, Table, add, one_wake};
+use crate::harness::{Job, LONG, On, Payload, Table, add, one_wake};
 use creditflow::{Flux, Mono, Retry};
 use futures::stream::{StreamExt, iter};
 use futures_buffered::{BufferedStreamExt, MergeBounded};
@@ -73,7 +73,7 @@ pub fn chain(table: &mut Table, name: &str, goal: Option<f64>, job: Job) {
         "ours" => ours!(chain!(ours range)),
         "futures-lite" => theirs!(chain!(lite range)),
         "futures" => theirs!(chain!(futures range)),
-        "[rxrust, not async]" => rx_chain(range),
+        "rxrust" => rx_chain(range),
         "[Iterator]" => range.map(triple).filter(keep).map(next).fold(0, add),
     }
 }
@@ -209,6 +209,23 @@ pub fn families(table: &mut Table) {
     row! { table, "`Mono`: map, filter, default", None, Job { repeats: 200_000, ..local(1) }, |range, _|
         "ours" => Mono::just(range.end).map(triple).filter(keep).default_if_empty(9).await.unwrap().unwrap(),
         "[async block]" => async { Some(triple(range.end)).filter(keep).unwrap_or(9) }.await,
+    }
+}
+
+/// The workloads with a goal that stay on one task, for another item or executor.
+pub fn local_variation<P: Payload>(table: &mut Table, suffix: &str, job: Job) {
+    async fn later<P>(item: P) -> P {
+        futures_lite::future::yield_now().await;
+        item
+    }
+    row! { table, format!("three maps, {suffix}"), None, job, |range, _|
+        "ours" => ours!(Flux::iter(range).map(P::make).map(black_box).map(P::number)),
+        "futures" => theirs!(iter(range).map(P::make).map(black_box).map(P::number)),
+    }
+    row! { table, format!("64 concurrent calls, one wake each, {suffix}"), None, job, |range, _|
+        "ours" => ours!(Flux::iter(range).map(P::make).map_unordered(64, later).map(P::number)),
+        "futures-buffered" => theirs!(iter(range).map(P::make).map(later).buffered_unordered(64).map(P::number)),
+        "futures" => theirs!(iter(range).map(P::make).map(later).buffer_unordered(64).map(P::number)),
     }
 }
 

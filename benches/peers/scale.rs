@@ -1,13 +1,27 @@
-//! How cost changes with the input, the number of readers and sources, and with no load at all.
+//! How cost changes with the item, the executor, the input, the number of readers and sources, and with no load at all.
 
-use crate::crossing::{QUEUE, hop, hub, publisher};
-use crate::harness::{Job, LONG, On, Table, add};
-use crate::operators::{calls, chain};
+use crate::crossing::{QUEUE, crossing_variation, hop, hub, publisher};
+use crate::harness::{Job, LONG, On, Payload, Table, add};
+use crate::operators::{calls, chain, local_variation};
 use creditflow::{Dispatcher, Flux, Overflow, Share, rt};
 use futures::SinkExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
+
+pub fn items_and_executors(table: &mut Table) {
+    fn both<P: Payload>(table: &mut Table, suffix: &str, on: On, items: u64) {
+        local_variation::<P>(table, suffix, Job::new(on, items));
+        crossing_variation::<P>(table, suffix, Job::new(on, items));
+    }
+    both::<String>(table, "`String`", On::TwoThreads, 100_000);
+    both::<[u64; 128]>(table, "1 KiB", On::TwoThreads, 50_000);
+    both::<u64>(table, "`rt::Threads`", On::Threads, 200_000);
+    #[cfg(feature = "smol")]
+    both::<u64>(table, "smol", On::Smol, 200_000);
+    #[cfg(feature = "async-std")]
+    both::<u64>(table, "async-std", On::AsyncStd, 200_000);
+}
 
 pub fn sizes(table: &mut Table) {
     for (name, items, repeats) in [
@@ -67,10 +81,10 @@ pub fn crowds(table: &mut Table) {
     for readers in [4, 1000] {
         let job = Job::new(On::TwoThreads, 4_000_000);
         row! { table, format!("`share`, each delivery to {readers} readers"), None, job, |range, on|
-            "ours" => hub(0..range.end / readers as u64, on, readers).await,
+            "ours" => hub::<u64>(0..range.end / readers as u64, on, readers).await,
         }
         row! { table, format!("`SubmissionPublisher`, each delivery to {readers} readers"), None, job, |range, on|
-            "ours" => publisher(0..range.end / readers as u64, on, readers).await,
+            "ours" => publisher::<u64>(0..range.end / readers as u64, on, readers).await,
         }
     }
     for idle in [10, 10_000] {

@@ -48,6 +48,10 @@ impl<U> Order<U> for AsFinished<U> {
 
     #[inline]
     fn finish(&mut self, (): (), result: U) {
+        // Growing a queue step by step costs a short run more than its calls do.
+        if self.0.capacity() == 0 {
+            self.0.reserve(16);
+        }
         self.0.push_back(result);
     }
 

@@ -2,7 +2,7 @@ use super::prelude::*;
 use crate::core::Budget;
 
 pin_project! {
-    /// The terminal that all others are made from.
+    /// The terminal that all others are made from. `add` finds a total and must leave one.
     #[must_use = "futures do nothing unless awaited"]
     pub struct Fold<S, A, F> {
         #[pin]
@@ -19,7 +19,7 @@ impl<S, A, F> Fold<S, A, F> {
     }
 }
 
-impl<S: Source, A, F: FnMut(A, S::Item) -> A> Future for Fold<S, A, F> {
+impl<S: Source, A, F: FnMut(&mut Option<A>, S::Item)> Future for Fold<S, A, F> {
     type Output = Result<A, S::Error>;
 
     #[inline]
@@ -31,7 +31,7 @@ impl<S: Source, A, F: FnMut(A, S::Item) -> A> Future for Fold<S, A, F> {
         let mut add = inlined(
             #[inline(always)]
             |item| {
-                total = total.take().map(|total| (this.add)(total, item));
+                (this.add)(&mut total, item);
                 true
             },
         );

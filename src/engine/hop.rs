@@ -8,7 +8,7 @@ use super::ring::{Ending, Rx, Tx, ring};
 use crate::core::run::{can_run, counting_down};
 use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Bell, Ordering, fence, spin};
 use crate::core::{Budget, Error, catch};
-use crate::rt::{Executor, Override};
+use crate::rt::{Executor, detach};
 use std::sync::Arc;
 
 /// The count that `demand` more items would bring `count` to.
@@ -75,13 +75,8 @@ impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
         let (window, half_window) = (window as u64, window.div_ceil(2) as u64);
         let may_block = executor.may_block();
         let sender = Sender { link: link.clone(), items: tx, sent: 0, window, may_block };
-        let start: Box<dyn FnOnce() + Send> = Box::new(move || {
-            executor.spawn(Box::pin(Pump {
-                source: Some(source),
-                sender,
-                clock: Override::current(),
-            }));
-        });
+        let pump = Pump { source: Some(source), sender };
+        let start: Box<dyn FnOnce() + Send> = Box::new(move || detach(&executor, pump));
         let (start, lost) = (Some(start), Some(lost));
         Self {
             link,
@@ -216,7 +211,6 @@ pin_project! {
         #[pin]
         source: Option<S>,
         sender: Sender<T, E>,
-        clock: Override,
     }
 }
 
@@ -225,13 +219,11 @@ impl<T, E, S: Source<Item = T, Error = E>> Future for Pump<S, T, E> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let mut this = self.project();
-        let polled = this.clock.enter(|| {
-            catch(|| {
-                let source = this.source.as_mut().as_pin_mut();
-                let end = ready!(source.map_or(Poll::Ready(Ok(())), |s| this.sender.pump(s, cx)));
-                this.source.set(None);
-                Poll::Ready(end)
-            })
+        let polled = catch(|| {
+            let source = this.source.as_mut().as_pin_mut();
+            let end = ready!(source.map_or(Poll::Ready(Ok(())), |s| this.sender.pump(s, cx)));
+            this.source.set(None);
+            Poll::Ready(end)
         });
         let outcome = match polled {
             Ok(Poll::Ready(end)) => Ok(end),

@@ -224,6 +224,37 @@ where
         Poll::Pending
     }
 
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut((T, U)) -> bool,
+    ) -> Run<E> {
+        loop {
+            // After a pair no head is held. All else is left to single polls.
+            if let Some(run) = just_one(self.as_mut(), cx, credit, each) {
+                return run;
+            }
+            let (mut this, mut right_cx) =
+                (self.as_mut().project(), Context::from_waker(cx.waker()));
+            let mut pair = inlined(
+                #[inline(always)]
+                |a| match this.right.as_mut().pull(&mut right_cx, credit, Ask::open(UNBOUNDED)) {
+                    Poll::Ready(Some(b)) => each((a, b)),
+                    _ => {
+                        this.heads.0 = Some(a);
+                        false
+                    }
+                },
+            );
+            if matches!(this.left.run(cx, credit, &mut pair), Run::Paused) && this.heads.0.is_none()
+            {
+                return Run::Paused;
+            }
+        }
+    }
+
     fn backlog(&self) -> usize {
         let heads = usize::from(self.heads.0.is_some()) + usize::from(self.heads.1.is_some());
         heads + self.left.backlog() + self.right.backlog()

@@ -135,6 +135,7 @@ impl<F> Slots<F> {
         let index = self.slots.len();
         if index / PAGE == self.pages.len() {
             self.slots.reserve(16);
+            self.free.reserve(16);
             let (bits, inbox) = (AtomicU64::new(0), self.inbox.clone());
             self.pages.push(Arc::new(Page {
                 bits,

@@ -27,7 +27,11 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         init: A,
         add: impl FnMut(A, T) -> A,
     ) -> impl Future<Output = Result<A, E>> {
-        Fold::new(self.source, init, add)
+        #[inline]
+        fn by_value<A, T>(mut add: impl FnMut(A, T) -> A) -> impl FnMut(&mut Option<A>, T) {
+            move |total, item| *total = total.take().map(|total| add(total, item))
+        }
+        Fold::new(self.source, init, by_value(add))
     }
 
     /// Folds with an async step that may fail. This is how a body gets `&mut` state, such as a writer.
@@ -60,11 +64,12 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     #[doc(alias("collectList", "collectMap"))]
     pub fn collect<C: Default + Extend<T>>(self) -> impl Future<Output = Result<C, E>> {
         #[inline]
-        fn push<T, C: Extend<T>>(mut items: C, item: T) -> C {
-            items.extend(Some(item));
-            items
+        fn push<T, C: Extend<T>>(items: &mut Option<C>, item: T) {
+            if let Some(items) = items {
+                items.extend(Some(item));
+            }
         }
-        self.fold(C::default(), push)
+        Fold::new(self.source, C::default(), push::<T, C>)
     }
 
     /// Awaits `body` for each item, one at a time. If it needs `&mut` state across an await, use

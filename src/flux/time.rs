@@ -1,6 +1,5 @@
 use super::prelude::*;
 use crate::engine::pace::{Delay, Rhythm, Thin};
-use crate::engine::prelude::*;
 use crate::engine::timeout::Timeout;
 use crate::rt::{Alarm, Clock, Deadline, Override};
 use std::time::Instant;
@@ -199,7 +198,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(rt::block_on(ticks.count()), Ok(2));
     /// ```
     pub fn with_clock(self, clock: impl Clock) -> Flux<impl Source<Item = T, Error = E>> {
-        self.lift(|source| Clocked { source, clock: Override::new(clock) })
+        self.lift(|source| Override::new(clock).around(source))
     }
 }
 
@@ -219,31 +218,5 @@ impl Rhythm for Sample {
 
     fn due(&mut self, now: Instant, waiting: Option<Deadline>) -> Option<Deadline> {
         waiting.or_else(|| Some(Deadline::next_tick(self.start?, self.period, now)))
-    }
-}
-
-pin_project! {
-    struct Clocked<S> {
-        #[pin]
-        source: S,
-        clock: Override,
-    }
-}
-
-impl<S: Source> Source for Clocked<S> {
-    type Item = S::Item;
-    type Error = S::Error;
-
-    fn poll_signal<'c>(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        credit: Credit<'c>,
-    ) -> Polled<'c, Self> {
-        let this = self.project();
-        this.clock.enter(|| this.source.poll_signal(cx, credit))
-    }
-
-    fn backlog(&self) -> usize {
-        self.source.backlog()
     }
 }

@@ -69,8 +69,11 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     #[doc(alias("index"))]
     pub fn enumerate(self) -> Flux<impl Source<Item = (usize, T), Error = E>> {
         fn judge<T, E>() -> impl FnMut(T) -> Verdict<(usize, T), E> {
-            let mut numbers = 0..;
-            move |item| numbers.next().zip(Some(item)).into()
+            let mut count = 0;
+            move |item| {
+                count += 1;
+                Verdict::Emit((count - 1, item))
+            }
         }
         self.sieve(judge())
     }

@@ -1,7 +1,8 @@
+use crate::core::{Credit, Signal, Source};
+use pin_project_lite::pin_project;
 use std::cell::RefCell;
-use std::future::poll_fn;
 use std::ops::Deref;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
@@ -76,12 +77,51 @@ impl Override {
         let _restore = self.0.clone().map(|clock| Restore(OVERRIDE.replace(Some(clock))));
         code()
     }
+
+    /// Puts this override in force for each poll of a future or a source.
+    pub fn around<P>(self, polled: P) -> Clocked<P> {
+        Clocked { polled, clock: self }
+    }
+}
+
+pin_project! {
+    pub(crate) struct Clocked<P> {
+        #[pin]
+        polled: P,
+        clock: Override,
+    }
+}
+
+impl<F: Future> Future for Clocked<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        this.clock.enter(|| this.polled.poll(cx))
+    }
+}
+
+impl<S: Source> Source for Clocked<S> {
+    type Item = S::Item;
+    type Error = S::Error;
+
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Poll<Signal<'c, S::Item, S::Error>> {
+        let this = self.project();
+        this.clock.enter(|| this.polled.poll_signal(cx, credit))
+    }
+
+    fn backlog(&self) -> usize {
+        self.polled.backlog()
+    }
 }
 
 /// Runs `future`, and every chain and [`sleep`](crate::sleep) inside it, on `clock`.
-pub async fn with_clock<F: Future>(clock: impl Clock, future: F) -> F::Output {
-    let (clock, mut future) = (Override::new(clock), pin!(future));
-    poll_fn(|cx| clock.enter(|| future.as_mut().poll(cx))).await
+pub fn with_clock<F: Future>(clock: impl Clock, future: F) -> impl Future<Output = F::Output> {
+    Override::new(clock).around(future)
 }
 
 /// The clock in force where an operator was first polled.

@@ -1,8 +1,8 @@
 use super::{Executor, Override};
 use crate::core::sync::{AtomicBool, Bell, Lock, Ordering};
 use crate::core::{Error, catch};
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use pin_project_lite::pin_project;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -19,35 +19,49 @@ where
     F: Future<Output: Send> + Send + 'static,
 {
     let (reply, spawned) = link();
-    detach(executor, async move {
-        let mut future = pin!(Some(future));
-        let output = poll_fn(|cx| {
-            let future = future.as_mut().as_pin_mut().filter(|_| reply.is_wanted());
-            match future.map(|future| catch(|| future.poll(cx))) {
-                Some(Ok(Poll::Ready(output))) => Poll::Ready(Some(Ok(output))),
-                Some(Err(panic)) => Poll::Ready(Some(Err(panic))),
-                Some(Ok(Poll::Pending)) | None => {
+    detach(executor, Answering { future: Some(future), reply: Some(reply) });
+    spawned
+}
+
+pin_project! {
+    /// Written out, as an async block would hold room for the future twice.
+    struct Answering<F, T> {
+        #[pin]
+        future: Option<F>,
+        reply: Option<Reply<T>>,
+    }
+}
+
+impl<F: Future> Future for Answering<F, F::Output> {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut this = self.project();
+        let reply = this.reply.as_ref().filter(|reply| reply.is_wanted());
+        let mut output = None;
+        if let Some((future, reply)) = this.future.as_mut().as_pin_mut().zip(reply) {
+            match catch(|| future.poll(cx)) {
+                Ok(Poll::Ready(done)) => output = Some(Ok(done)),
+                Err(panic) => output = Some(Err(panic)),
+                Ok(Poll::Pending) => {
                     reply.0.task.listen(cx.waker());
-                    if reply.is_wanted() { Poll::Pending } else { Poll::Ready(None) }
+                    if reply.is_wanted() {
+                        return Poll::Pending;
+                    }
                 }
             }
-        })
-        .await;
-        future.set(None);
-        if let Some(output) = output {
+        }
+        this.future.set(None);
+        if let Some((reply, output)) = this.reply.take().zip(output) {
             reply.send(output);
         }
-    });
-    spawned
+        Poll::Ready(())
+    }
 }
 
 /// Starts `task` on `executor` with the clock in force here, and lets it run on its own.
 pub(crate) fn detach(executor: &impl Executor, task: impl Future<Output = ()> + Send + 'static) {
-    let clock = Override::current();
-    executor.spawn(Box::pin(async move {
-        let mut task = pin!(task);
-        poll_fn(|cx| clock.enter(|| task.as_mut().poll(cx))).await;
-    }));
+    executor.spawn(Box::pin(Override::current().around(task)));
 }
 
 /// Starts `call` now on a thread of `executor` that may block.
