@@ -31,27 +31,29 @@ impl<T> Lock<T> {
         if cfg!(all(test, creditflow_loom)) { Some(self.lock()) } else { self.0.try_lock().ok() }
     }
 
-    /// For a lock that is taken for every item. On contention it spins for some microseconds, so
-    /// that the holder does a burst of work: two cores that take strict turns pay for moving a cache
-    /// line each time.
+    /// For a lock that is taken for every item. On contention it spins, first for `pauses` and
+    /// then for longer, so that the holder does a burst of work: two cores that take strict turns pay
+    /// for moving a cache line each time.
     #[inline(always)]
-    pub fn lock_busy(&self) -> Guard<'_, T> {
+    pub fn lock_busy(&self, pauses: u32) -> Guard<'_, T> {
         #[cold]
-        fn stand_back<T>(lock: &Lock<T>) -> Guard<'_, T> {
+        fn stand_back<T>(lock: &Lock<T>, pauses: u32) -> Guard<'_, T> {
             let attempt = |round: u32| {
-                spin(round);
+                spin(pauses << round);
                 lock.try_lock()
             };
             (0..5).find_map(attempt).unwrap_or_else(|| lock.lock())
         }
-        self.try_lock().unwrap_or_else(|| stand_back(self))
+        self.try_lock().unwrap_or_else(|| stand_back(self, pauses))
     }
 }
 
-/// Does nothing for a microsecond or two, doubled `doublings` times.
-pub fn spin(doublings: u32) {
+/// The pauses in which another core moves a batch of items: a microsecond or two.
+pub const BURST: u32 = 128;
+
+pub fn spin(pauses: u32) {
     if cfg!(not(all(test, creditflow_loom))) {
-        (0..128 << doublings).for_each(|_| std::hint::spin_loop());
+        (0..pauses).for_each(|_| std::hint::spin_loop());
     }
 }
 

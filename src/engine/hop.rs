@@ -6,7 +6,7 @@
 use super::prelude::*;
 use super::ring::{Ending, Rx, Tx, ring};
 use crate::core::run::{can_run, counting_down};
-use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Bell, Ordering, fence, spin};
+use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, BURST, Bell, Ordering, fence, spin};
 use crate::core::{Budget, Error, catch};
 use crate::rt::{Executor, detach};
 use std::sync::Arc;
@@ -179,7 +179,7 @@ impl<T, E, F: FnOnce(Error) -> E> Source for Hop<T, E, F> {
                 return run;
             }
             if self.keeps_distance && self.items.len_at_hand() < 16 {
-                spin(0);
+                spin(BURST);
             }
             // The item that returns credit goes through a single poll.
             let most = usize::try_from(self.half_window - (self.taken - self.published) - 1)

@@ -7,6 +7,7 @@ use futures_util::sink::Sink;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::slice;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -286,6 +287,16 @@ impl<T> Future for Submit<'_, T> {
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
+        let Emitter { claim, copier, .. } = this.emitter;
+        // A large item is costly to move, so a channel takes it straight from here.
+        if size_of::<T>() > 64
+            && this.item.is_some()
+            && this.claim.is_none()
+            && copier.is_none()
+            && claim.fanout().deliver_if_clear(slice::from_mut(&mut this.item))
+        {
+            return Poll::Ready(Ok(()));
+        }
         let item = this.item.take().expect("a submit was polled after it finished");
         if this.claim.is_some() {
             return this.wait(cx, item);

@@ -13,7 +13,7 @@ pub use lane::{Gauge, Overflow};
 pub use reader::Reader;
 
 use crate::core::Error;
-use crate::core::sync::{AtomicUsize, Guard, Lock, Ordering};
+use crate::core::sync::{AtomicUsize, BURST, Guard, Lock, Ordering};
 use claim::Waiter;
 use lane::Lane;
 use std::collections::BTreeMap;
@@ -181,7 +181,7 @@ impl<T> Fanout<T> {
     #[inline]
     fn update<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
         self.update_with(
-            if self.is_busy { self.state.lock_busy() } else { self.state.lock() },
+            if self.is_busy { self.state.lock_busy(BURST) } else { self.state.lock() },
             change,
         )
     }
@@ -197,7 +197,7 @@ impl<T> Fanout<T> {
         let state = match self.state.try_lock() {
             Some(state) => state,
             None if !self.is_busy => self.state.lock(),
-            None if self.readers() <= 1 => self.state.lock_busy(),
+            None if self.readers() <= 1 => self.state.lock_busy(BURST),
             None => {
                 *contested = true;
                 self.state.lock()
@@ -252,22 +252,27 @@ impl<T> Fanout<T> {
         mut copies: impl AsMut<[Option<T>]>,
         reserved: bool,
     ) -> Result<(), (T, Option<Refusal>)> {
-        if !reserved {
-            let copies = copies.as_mut();
-            // Several readers take the lock too often for a producer to stand back each time.
-            let state =
-                &mut *if copies.len() == 1 { self.state.lock_busy() } else { self.state.lock() };
-            if state.clear > 0 && state.lanes.len() == copies.len() {
-                state.clear -= 1;
-                for (lane, copy) in state.lanes.iter_mut().zip(copies) {
-                    if let Some(item) = copy.take() {
-                        lane.queue.push(item);
-                    }
-                }
-                return Ok(());
-            }
+        if !reserved && self.deliver_if_clear(copies.as_mut()) {
+            return Ok(());
         }
         self.deliver_slowly(copies, reserved)
+    }
+
+    /// Takes all of `copies`, or none unless it is known that they need no check and no wake.
+    #[inline(always)]
+    pub fn deliver_if_clear(&self, copies: &mut [Option<T>]) -> bool {
+        // All else waits for the producer, so it stands back only briefly.
+        let state = &mut *self.state.lock_busy(4);
+        if state.clear == 0 || state.lanes.len() != copies.len() {
+            return false;
+        }
+        state.clear -= 1;
+        for (lane, copy) in state.lanes.iter_mut().zip(copies) {
+            if let Some(item) = copy.take() {
+                lane.queue.push(item);
+            }
+        }
+        true
     }
 
     // It takes the copies by value, so that the quick way can keep them in registers.

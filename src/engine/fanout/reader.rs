@@ -1,6 +1,6 @@
 use super::{Fanout, Gauge};
 use crate::core::run::Lent;
-use crate::core::sync::{Ordering, fence, spin};
+use crate::core::sync::{BURST, Ordering, fence, spin};
 use crate::core::{Error, WINDOW};
 use crate::engine::hop::target;
 use crate::engine::prelude::*;
@@ -196,7 +196,7 @@ impl<T> Source for Reader<T> {
             }
             // On the heels of a producer on another core, it would slow that down with each look.
             if self.contested && self.is_early && self.batch.len() == 0 {
-                spin(0);
+                spin(BURST);
                 credit.charge(64);
             }
         }
