@@ -37,6 +37,7 @@ pub struct Gauge {
 }
 
 impl Gauge {
+    #[inline]
     pub(super) fn index(&self) -> usize {
         self.index.load(Ordering::Relaxed)
     }

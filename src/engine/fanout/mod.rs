@@ -187,11 +187,11 @@ impl<T> Fanout<T> {
     }
 
     /// [`update`](Self::update) for a reader. One of several must not stand back, as the others and
-    /// the producer may be waiting for it. It notes that the lock was `contested` instead.
+    /// the producer may be waiting for it. It becomes `wary` instead.
     #[inline]
     fn update_for_reader<R>(
         &self,
-        contested: &mut bool,
+        wary: &mut u8,
         change: impl FnOnce(&mut State<T>, &mut Wakes) -> R,
     ) -> R {
         let state = match self.state.try_lock() {
@@ -199,7 +199,7 @@ impl<T> Fanout<T> {
             None if !self.is_busy => self.state.lock(),
             None if self.readers() <= 1 => self.state.lock_busy(BURST),
             None => {
-                *contested = true;
+                *wary = 16;
                 self.state.lock()
             }
         };

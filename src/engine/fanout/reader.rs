@@ -17,8 +17,8 @@ pub struct Reader<T> {
     /// The demand that its backlog did not cover, when it last had to wait.
     unmet: usize,
     draining: bool,
-    /// Whether it has met another thread at the lock in this run.
-    contested: bool,
+    /// For how many more batches to keep its distance, since it met another thread at the lock.
+    wary: u8,
     /// Whether the last batch was small, in a lane with room for a large one.
     is_early: bool,
 }
@@ -41,7 +41,7 @@ impl<T> Reader<T> {
             taken: 0,
             unmet: 0,
             draining: false,
-            contested: false,
+            wary: 0,
             is_early: false,
         }
     }
@@ -99,7 +99,7 @@ impl<T> Reader<T> {
     /// Tells waiting producers of the room that was made, and returns the error of an abort.
     #[cold]
     fn attend(&mut self) -> Option<Error> {
-        self.fanout.update_for_reader(&mut self.contested, |state, wakes| {
+        self.fanout.update_for_reader(&mut self.wary, |state, wakes| {
             self.gauge.attention.store(false, Ordering::Relaxed);
             state.unblock(self.gauge.index(), wakes);
             state.lanes[self.gauge.index()].aborted.take()
@@ -108,7 +108,7 @@ impl<T> Reader<T> {
 
     fn look(&mut self, cx: &Context<'_>, credit: Credit<'_>, waker: &mut Option<Waker>) -> Found {
         self.draining = credit.is_draining();
-        self.fanout.update_for_reader(&mut self.contested, |state, wakes| {
+        self.fanout.update_for_reader(&mut self.wary, |state, wakes| {
             let index = self.gauge.index();
             if self.draining && state.lanes[index].is_live() {
                 state.seal(index, Ok(()), wakes);
@@ -187,7 +187,6 @@ impl<T> Source for Reader<T> {
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Run<Error> {
-        self.contested = false;
         loop {
             if let Some(run) = just_one(self.as_mut(), cx, credit, each)
                 .or_else(|| self.run_batch(cx, credit, each))
@@ -195,7 +194,8 @@ impl<T> Source for Reader<T> {
                 return run;
             }
             // On the heels of a producer on another core, it would slow that down with each look.
-            if self.contested && self.is_early && self.batch.len() == 0 {
+            if self.wary > 0 && self.is_early && self.batch.len() == 0 {
+                self.wary -= 1;
                 spin(BURST);
                 credit.charge(64);
             }
