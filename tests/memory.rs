@@ -30,7 +30,7 @@ fn through(numbers: Numbers, emitter: Emitter<u64>, readers: Vec<Numbers>) -> Nu
 
 #[test]
 fn nothing_is_allocated_for_each_item() {
-    let chains: [(&str, Chain); 13] = [
+    let chains: [(&str, Chain); 14] = [
         ("map and filter", |f| f.map(|x| x + 1).filter(|x| x % 2 == 0).boxed()),
         ("flat_map", |f| f.flat_map(|x| Flux::iter([x, x]).fallible()).boxed()),
         ("then", |f| f.then(one_wake).boxed()),
@@ -48,6 +48,10 @@ fn nothing_is_allocated_for_each_item() {
         ("prefetch", |f| f.prefetch(64).then(one_wake).boxed()),
         ("channel", |f| {
             let (emitter, reader) = Flux::channel(256, Overflow::Wait);
+            through(f, emitter, vec![reader.boxed()])
+        }),
+        ("lossy channel", |f| {
+            let (emitter, reader) = Flux::channel(256, Overflow::DropOldest);
             through(f, emitter, vec![reader.boxed()])
         }),
         ("publisher", |f| {

@@ -55,7 +55,11 @@ fn source(rng: &mut Rng, may_fail: bool) -> (Numbers, Model) {
     let items: Vec<_> = (0..rng.usize(..longest)).map(|_| rng.u64(..10)).collect();
     let fails = may_fail && rng.u8(..4) == 0;
     let signals = items.clone().into_iter().map(Ok).chain(fails.then(|| Err(Error::new("failed"))));
-    let flux = match rng.u8(..4) {
+    let flux = match rng.u8(..5) {
+        // With no box in between, `take` reads its input in runs.
+        2 if !fails => {
+            Flux::iter(items.clone().into_iter().cycle()).take(items.len()).fallible().boxed()
+        }
         0 => Flux::iter(signals).dematerialize().boxed(),
         1 => Flux::from_try_stream(futures::stream::iter(signals)).boxed(),
         _ => fickle(Flux::from_try_stream(futures::stream::iter(signals)).boxed(), rng),
@@ -182,8 +186,12 @@ fn random_chains_agree_with_the_model() {
                 flux = fickle(flux, &mut rng);
             }
         }
+        if rng.u8(..3) == 0 {
+            // This makes single polls of any run.
+            flux = flux.limit_rate(UNBOUNDED).boxed();
+        }
         let mut items = Vec::new();
-        // A fold reads in runs, and `for_each` by single polls with closed ones in between.
+        // A fold reads in long runs, and `for_each` in short ones with closed polls in between.
         let consumer = match rng.bool() {
             true => flux.fold((), |(), x| items.push(x)).left_future(),
             false => flux

@@ -14,6 +14,19 @@ pub(crate) fn less(demand: usize, n: usize) -> usize {
     if demand == UNBOUNDED { UNBOUNDED } else { demand.saturating_sub(n) }
 }
 
+/// The count that `demand` more items would bring `count` to.
+#[inline]
+pub(crate) fn target(count: u64, demand: usize) -> u64 {
+    if demand == UNBOUNDED { u64::MAX } else { count.saturating_add(demand as u64) }
+}
+
+/// The demand left between `count` and `target`.
+#[inline]
+pub(crate) fn demand_left(count: u64, target: u64) -> usize {
+    let left = usize::try_from(target.saturating_sub(count)).unwrap_or(UNBOUNDED);
+    if target == u64::MAX { UNBOUNDED } else { left }
+}
+
 /// Invariant in `'c`, so that what one poll was given cannot be used in another.
 type Brand<'c> = PhantomData<fn(&'c ()) -> &'c ()>;
 

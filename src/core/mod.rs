@@ -6,7 +6,7 @@ pub(crate) mod run;
 mod source;
 pub(crate) mod sync;
 
-pub(crate) use credit::{Ask, Budget, less};
+pub(crate) use credit::{Ask, Budget, demand_left, less, target};
 pub use credit::{Credit, Token, UNBOUNDED};
 pub(crate) use error::catch;
 pub use error::{BoxError, Error, ErrorKind};

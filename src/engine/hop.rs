@@ -7,22 +7,10 @@ use super::prelude::*;
 use super::ring::{Ending, Rx, Tx, ring};
 use crate::core::run::{can_run, counting_down};
 use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, BURST, Bell, Ordering, fence, spin};
-use crate::core::{Budget, Error, catch};
+use crate::core::{Budget, Error, catch, demand_left, target};
 use crate::rt::{Executor, detach};
 use std::sync::Arc;
-
-/// The count that `demand` more items would bring `count` to.
-#[inline]
-pub fn target(count: u64, demand: usize) -> u64 {
-    if demand == UNBOUNDED { u64::MAX } else { count.saturating_add(demand as u64) }
-}
-
-/// The demand left between `count` and `target`.
-#[inline]
-pub fn demand_left(count: u64, target: u64) -> usize {
-    let left = usize::try_from(target.saturating_sub(count)).unwrap_or(UNBOUNDED);
-    if target == u64::MAX { UNBOUNDED } else { left }
-}
+use std::task::Waker;
 
 /// The source's own end, or what became of its task.
 type Outcome<E> = Result<Result<(), E>, Error>;
@@ -200,7 +188,7 @@ impl<T, E, F> Drop for Hop<T, E, F> {
     fn drop(&mut self) {
         self.link.cancelled.store(true, Ordering::Relaxed);
         // This stops a busy producer after its next item, and the bell reaches an idle one.
-        self.link.ending.reader.listen(std::task::Waker::noop());
+        self.link.ending.reader.listen(Waker::noop());
         self.link.producer.ring();
     }
 }

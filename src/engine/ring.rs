@@ -158,10 +158,8 @@ impl<End> Ending<End> {
         if !self.is_set() && items.is_empty() {
             self.reader.listen(cx.waker());
         }
-        if self.is_set() && items.is_empty() {
-            Poll::Ready(self.end.lock().take())
-        } else {
-            Poll::Pending
-        }
+        // Both are read again in any case: the second also moves on to a ring that has grown.
+        let (ended, is_empty) = (self.is_set(), items.is_empty());
+        if ended && is_empty { Poll::Ready(self.end.lock().take()) } else { Poll::Pending }
     }
 }

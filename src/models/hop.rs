@@ -1,6 +1,9 @@
 use super::{ShuttingDown, Threads, block_on, drain, explore, pull, spawn};
-use crate::engine::ring::ring;
+use crate::engine::ring::{Ending, ring};
 use crate::{ErrorKind, Flux, UNBOUNDED, rt};
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
 
 #[test]
 fn items_and_the_end_cross_a_window_of_one() {
@@ -37,15 +40,35 @@ fn a_shutdown_comes_after_the_items() {
     });
 }
 
+/// No end follows, so a reader that sleeps on a ring that has been left behind is a deadlock.
 #[test]
-fn a_ring_keeps_its_order_as_it_grows() {
+fn a_ring_keeps_its_order_and_its_wake_ups_as_it_grows() {
     explore(3, || {
-        let (mut tx, mut rx) = ring(1);
-        let join = spawn(move || (1..=4).for_each(|item| tx.push(item)));
-        let mut items: Vec<_> = (0..2).filter_map(|_| rx.pop()).collect();
+        let ((mut tx, mut rx), ending) = (ring(1), Arc::new(Ending::<()>::new()));
+        let bell = ending.clone();
+        let join = spawn(move || {
+            for item in 1..=2 {
+                tx.make_room(1);
+                tx.lend().push(item);
+                bell.reader.ring();
+            }
+            tx
+        });
+        let mut next = |cx: &mut Context<'_>| {
+            let item =
+                rx.pop().or_else(|| ending.poll(&mut rx, cx).is_pending().then(|| rx.pop())?);
+            item.map_or(Poll::Pending, Poll::Ready)
+        };
+        assert_eq!([(); 2].map(|()| block_on(poll_fn(&mut next))), [1, 2]);
         join();
-        items.extend(std::iter::from_fn(|| rx.pop()));
-        assert_eq!(items, [1, 2, 3, 4]);
+    });
+}
+
+#[test]
+fn a_run_crosses_too() {
+    explore(2, || {
+        let hop = Flux::iter([1, 2, 3]).with_window(8).run_on(Threads { may_block: false });
+        assert_eq!(block_on(hop.collect::<Vec<_>>()).ok(), Some(vec![1, 2, 3]));
     });
 }
 

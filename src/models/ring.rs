@@ -2,6 +2,7 @@
 
 use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use rtrb::{PopError, PushError};
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
@@ -14,8 +15,8 @@ pub struct RingBuffer<T> {
     abandoned: AtomicBool,
 }
 
-/// Each end keeps its own position.
-pub struct Producer<T>(Arc<RingBuffer<T>>, usize);
+/// Each end keeps its own position, and the producer also the last that it saw of the other.
+pub struct Producer<T>(Arc<RingBuffer<T>>, usize, Cell<usize>);
 pub struct Consumer<T>(Arc<RingBuffer<T>>, usize);
 
 impl<T> RingBuffer<T> {
@@ -23,20 +24,29 @@ impl<T> RingBuffer<T> {
     pub fn new(size: usize) -> (Producer<T>, Consumer<T>) {
         let (items, head, tail, abandoned) = Default::default();
         let ring = Arc::new(Self { items, size, head, tail, abandoned });
-        (Producer(ring.clone(), 0), Consumer(ring, 0))
+        (Producer(ring.clone(), 0, Cell::new(0)), Consumer(ring, 0))
     }
 }
 
 impl<T> Producer<T> {
     pub fn push(&mut self, item: T) -> Result<(), PushError<T>> {
-        let Self(ring, tail) = self;
-        if *tail >= ring.size && *tail - ring.head.load(Ordering::Acquire) >= ring.size {
+        if self.cached_slots() == 0 && self.slots() == 0 {
             return Err(PushError::Full(item));
         }
+        let Self(ring, tail, _) = self;
         ring.items.lock().unwrap().push_back(item);
         *tail += 1;
         ring.tail.store(*tail, Ordering::Release);
         Ok(())
+    }
+
+    pub fn slots(&self) -> usize {
+        self.2.set(self.0.head.load(Ordering::Acquire));
+        self.cached_slots()
+    }
+
+    pub fn cached_slots(&self) -> usize {
+        self.0.size - (self.1 - self.2.get())
     }
 }
 
@@ -57,8 +67,8 @@ impl<T> Consumer<T> {
         item
     }
 
-    pub fn read_chunk(&mut self, count: usize) -> Result<impl Iterator<Item = T>, PopError> {
-        Ok((0..count).map_while(|_| self.pop().ok()))
+    pub fn read_chunk(&mut self, count: usize) -> Result<Chunk<'_, T>, PopError> {
+        Ok(Chunk(self, vec![(); count]))
     }
 
     pub fn slots(&self) -> usize {
@@ -71,5 +81,22 @@ impl<T> Consumer<T> {
 
     pub fn is_abandoned(&self) -> bool {
         self.0.abandoned.load(Ordering::Acquire)
+    }
+}
+
+/// Only the length of its first slice is ever used.
+pub struct Chunk<'a, T>(&'a mut Consumer<T>, Vec<()>);
+
+impl<T> Chunk<'_, T> {
+    pub fn as_slices(&self) -> (&[()], &[()]) {
+        (&self.1, &[])
+    }
+}
+
+impl<T> Iterator for Chunk<'_, T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.1.pop().and_then(|()| self.0.pop().ok())
     }
 }

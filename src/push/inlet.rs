@@ -2,8 +2,7 @@
 
 use super::{Publisher, Subscriber, Subscription};
 use crate::core::sync::{AtomicU64, Lock, Ordering};
-use crate::core::{Error, ErrorKind, WINDOW, positive};
-use crate::engine::hop::{demand_left, target};
+use crate::core::{Error, ErrorKind, WINDOW, demand_left, positive, target};
 use crate::engine::prelude::*;
 use crate::engine::ring::{Ending, Rx, Tx, ring};
 use crate::flux::Flux;

@@ -3,8 +3,7 @@
 use super::{Subscriber, Subscription};
 use crate::core::run::{can_run, step};
 use crate::core::sync::{AtomicBool, AtomicU64, Bell, Ordering};
-use crate::core::{BoxError, Budget, Error, ErrorKind};
-use crate::engine::hop::demand_left;
+use crate::core::{BoxError, Budget, Error, ErrorKind, demand_left};
 use crate::engine::prelude::*;
 use crate::flux::Flux;
 use crate::rt::{self, Executor};

@@ -1,7 +1,6 @@
 use super::Wakes;
-use crate::core::Error;
 use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
-use crate::engine::hop::demand_left;
+use crate::core::{Error, demand_left};
 use std::sync::Arc;
 use std::task::Waker;
 use std::{mem, vec};

@@ -1,8 +1,7 @@
 use super::{Fanout, Gauge};
 use crate::core::run::Lent;
 use crate::core::sync::{BURST, Ordering, fence, spin};
-use crate::core::{Error, WINDOW};
-use crate::engine::hop::target;
+use crate::core::{Error, WINDOW, target};
 use crate::engine::prelude::*;
 use std::sync::Arc;
 use std::task::Waker;
