@@ -40,3 +40,15 @@ fn thirty_mixed_operators_build_and_run_on_a_task() {
     let sum = rt::spawn(&time, async { chain.fold(0, |sum, x| sum + x).await });
     assert_eq!(time.block_on(sum).unwrap().unwrap(), 5050);
 }
+
+/// If a stage doubled the code of a run, this would not build.
+#[test]
+fn many_stages_of_one_kind_build() {
+    macro_rules! four_times {
+        ($flux:expr, $($stage:tt)+) => { $flux$($stage)+$($stage)+$($stage)+$($stage)+ };
+    }
+    let chain = four_times!(Flux::iter(0..100), .prefetch(1).prefetch(2).prefetch(3).prefetch(4).prefetch(5).prefetch(6));
+    assert_eq!(testkit::run(chain.count()), Ok(100));
+    let chain = four_times!(Flux::iter(0..100), .take(99).take(98).take(97).then(std::future::ready).then(std::future::ready).then(std::future::ready));
+    assert_eq!(testkit::run(chain.count()), Ok(97));
+}

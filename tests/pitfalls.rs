@@ -281,6 +281,16 @@ fn async_cleanup_runs_after_a_cancel() {
 }
 
 #[test]
+fn delayed_errors_widen_the_demand_as_a_filter_does() {
+    let script = Script::<Result<u8, ()>>::new();
+    Verifier::new(script.flux().delay_errors())
+        .request(1)
+        .then(|| script.extend([Err(()); 3]))
+        .cancel();
+    assert_eq!(script.max_demand(), 4);
+}
+
+#[test]
 fn a_meter_counts_drops_across_a_task() {
     let (time, meter) = (VirtualTime::new(), Meter::new());
     let sampled =

@@ -186,3 +186,84 @@ fn a_cancel_frees_the_items_of_a_publisher_that_keeps_its_subscriber() {
     send();
     assert_eq!(Arc::strong_count(&keeper.0), 1);
 }
+
+/// A full channel that turns an abort into 1000 to 1002, and the way to abort it.
+fn abortable() -> (impl Fn() + Send + 'static, BoxFlux<'static, u32, Infallible>) {
+    let (emitter, flux) = Flux::channel(20, Overflow::Wait);
+    (0..20).for_each(|x| emitter.offer(x).unwrap());
+    (move || emitter.abort("stop"), flux.on_error_resume(|_| Flux::iter(1000..1003)).boxed())
+}
+
+#[tokio::test]
+async fn an_abort_does_not_hide_that_a_run_was_paused() {
+    type Chain = fn(BoxFlux<'static, u32, Infallible>) -> BoxFlux<'static, u32, Infallible>;
+    async fn waits_at_2(x: u32) -> u32 {
+        if x == 2 {
+            futures_lite::future::yield_now().await;
+        }
+        x
+    }
+    let resumed = &[0, 1, 2, 1000, 1001, 1002][..];
+    let chains: [(Chain, &[u32]); 6] = [
+        (|f| f.then(waits_at_2).boxed(), resumed),
+        (|f| f.map_ordered(2, waits_at_2).boxed(), resumed),
+        (|f| f.zip(Flux::iter(0..).then(waits_at_2)).map(|pair| pair.0).boxed(), resumed),
+        (|f| f.with_window(3).run_on_or(Unfenced, |error| panic!("{error}")).boxed(), resumed),
+        (|f| f.take_through(|x| *x == 2).boxed(), &[0, 1, 2]),
+        (|f| f.take_while(|x| *x != 2).boxed(), &[0, 1]),
+    ];
+    for (chain, expected) in chains {
+        let (abort, flux) = abortable();
+        let aborting = flux.inspect(move |x| (*x == 2).then(&abort).unwrap_or(()));
+        let items = tokio::spawn(chain(aborting.boxed()).collect::<Vec<_>>());
+        assert_eq!(items.await.unwrap().unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_consumer_that_blocks_may_wait_for_a_submit_that_has_room() {
+    const ITEMS: usize = 20_000;
+    fn read() {
+        let ((emitter, flux), (sent, was_sent)) =
+            (Flux::channel(4, Overflow::Wait), mpsc::channel());
+        std::thread::spawn(move || {
+            for x in 0..ITEMS {
+                emitter.submit_blocking(x).unwrap();
+                sent.send(()).unwrap();
+            }
+            emitter.close();
+        });
+        let until_full_again = |count, x| {
+            was_sent.iter().take(if x == 0 { 5 } else { 1 }).for_each(drop);
+            count + 1
+        };
+        assert_eq!(rt::block_on(flux.fold(0, until_full_again)).unwrap(), ITEMS);
+    }
+    common::within_deadline("a thread".into(), read);
+    common::within_deadline("a blocking task".into(), || {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        runtime.block_on(runtime.spawn_blocking(read)).unwrap();
+    });
+}
+
+#[test]
+fn calls_that_are_ready_at_once_do_not_hold_up_one_that_was_woken() {
+    for (limit, yielding) in [(2, 1), (3, 3), (8, 15)] {
+        let (open, gate) = futures::channel::oneshot::channel::<()>();
+        let (mut open, mut gate) = (Some(open), Some(gate));
+        let calls = Flux::iter(0..3000).map_unordered(limit, move |x| {
+            drop(open.take_if(|_| x == 40));
+            let gate = gate.take();
+            async move {
+                match gate {
+                    Some(gate) => drop(gate.await),
+                    None if x <= yielding => futures_lite::future::yield_now().await,
+                    None => {}
+                }
+                x
+            }
+        });
+        let place = values(calls).iter().position(|x| *x == 0).unwrap();
+        assert!(place <= 40 + limit, "it came out in place {place}");
+    }
+}

@@ -2,6 +2,9 @@
 //!
 //! A terminal's loop pays for each stage's state on each item. Turned inside out, the loop sits in
 //! the source and that state stays in registers. Demand is unbounded here, so there is none to count.
+//!
+//! An engine calls `each` from one place in the closure that it passes on, or a chain's code would
+//! double at each stage. Once `each` has answered `false`, the run must end as `Paused`.
 
 use super::{Ask, Credit, Source, UNBOUNDED, less};
 use std::mem::ManuallyDrop;
@@ -72,26 +75,10 @@ pub(crate) fn step<S: Source + ?Sized>(
     }
 }
 
-/// Whether `poll_run` can serve `ask`.
+/// Whether `poll_run` can serve `ask`. The consumer must pause it when a bounded demand is met.
 #[inline(always)]
 pub(crate) fn can_run<S: Source>(ask: Ask) -> bool {
     ask.is_open() && (ask.demand() == UNBOUNDED || S::ignores_demand())
-}
-
-/// A run for any `ask`. `each` must pause it when the demand is met, if not before.
-#[inline(always)]
-pub(crate) fn counted<S: Source>(
-    source: Pin<&mut S>,
-    cx: &mut Context<'_>,
-    credit: Credit<'_>,
-    ask: Ask,
-    each: &mut impl FnMut(S::Item) -> bool,
-) -> Run<S::Error> {
-    if can_run::<S>(ask) {
-        source.poll_run(cx, credit.for_run(), each)
-    } else {
-        counting_down(source, cx, credit, ask, each)
-    }
 }
 
 /// Hands out items that are at hand, as far as the budget goes. `None` means that they ran out.

@@ -9,7 +9,7 @@ pub use sync::MutexGuard as Guard;
 pub use sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
 
 use std::sync::PoisonError;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 /// A mutex without poisoning: no user code runs under it, so no panic leaves it half updated.
 #[derive(Default)]
@@ -76,6 +76,15 @@ impl Bell {
         self.listening.store(true, Ordering::Relaxed);
         drop(slot);
         fence(Ordering::SeqCst);
+    }
+
+    /// Is ready with what `check` finds, and otherwise has the task woken by the next ring.
+    pub fn watch<T>(&self, waker: &Waker, check: impl Fn() -> Option<T>) -> Poll<T> {
+        let found = check().or_else(|| {
+            self.listen(waker);
+            check()
+        });
+        found.map_or(Poll::Pending, Poll::Ready)
     }
 
     #[inline]

@@ -84,37 +84,40 @@ impl<Fut: Future, G: Default> Calls<Fut, G> {
     }
 
     /// Polls the calls that are lined up. Each that finishes goes to `succeed`, whose call takes
-    /// over the slot with no bookkeeping. It stops when there is no such call.
+    /// over the slot with no bookkeeping. It stops when there is no such call, or gives the output
+    /// of one that is ready at once.
     #[inline(always)]
     pub fn turn_over(
         &mut self,
         cx: &mut Context<'_>,
         credit: Credit<'_>,
         mut succeed: impl FnMut(&mut Context<'_>, G, Fut::Output) -> Option<(Fut, G)>,
-    ) {
+    ) -> Option<(G, Fut::Output)> {
         let mut fruitless = 0;
-        while let Some(index) = self.slots.next_woken() {
+        loop {
+            let index = self.slots.next_woken()?;
             let (mut slot, mut slot_cx) = self.slots.get(index);
             if slot.is_none() {
                 continue;
             }
-            let Some(mut output) = finished(slot.as_mut(), &mut slot_cx) else {
+            let Some(output) = finished(slot.as_mut(), &mut slot_cx) else {
                 if !keep_scanning(cx, credit, fruitless) {
-                    return;
+                    return None;
                 }
                 fruitless += 1;
                 continue;
             };
             let tag = &mut self.tags[index];
-            loop {
-                let Some((call, next_tag)) = succeed(cx, std::mem::take(tag), output) else {
-                    return self.slots.release(index);
-                };
-                slot.set(Some(call));
-                *tag = next_tag;
-                let Some(next) = finished(slot.as_mut(), &mut slot_cx) else { break };
-                output = next;
+            let Some((call, next_tag)) = succeed(cx, std::mem::take(tag), output) else {
+                self.slots.release(index);
+                return None;
+            };
+            slot.set(Some(call));
+            if let Some(output) = finished(slot, &mut slot_cx) {
+                self.slots.release(index);
+                return Some((next_tag, output));
             }
+            *tag = next_tag;
             self.slots.collect();
         }
     }

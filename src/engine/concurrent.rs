@@ -1,147 +1,8 @@
 //! Concurrent maps: up to `limit` calls in flight, with results in input or completion order.
 
 use super::calls::Calls;
+use super::order::Order;
 use super::prelude::*;
-use std::collections::VecDeque;
-
-/// Results on their way out.
-pub trait Order<U>: Default {
-    /// What a call needs to find its place.
-    type Ticket: Copy + Default;
-
-    /// The ticket of the next call.
-    fn ticket(&self) -> Self::Ticket;
-
-    /// The call with that ticket did not go straight out.
-    fn admit(&mut self);
-
-    fn finish(&mut self, ticket: Self::Ticket, result: U);
-
-    /// A call failed. Returns the test for the calls that this dooms.
-    fn fail(&mut self, ticket: Self::Ticket) -> impl Fn(&Self::Ticket) -> bool + use<Self, U>;
-
-    /// Whether the result of this call may go straight out. If so, its place is given up.
-    fn pass(&mut self, ticket: Self::Ticket) -> bool;
-
-    fn has_next(&self) -> bool;
-
-    fn next(&mut self) -> Option<U>;
-
-    /// How many calls and results there are, given how many calls are `running`.
-    fn held(&self, running: usize) -> usize;
-}
-
-pub struct AsFinished<U>(VecDeque<U>);
-
-impl<U> Default for AsFinished<U> {
-    fn default() -> Self {
-        Self(VecDeque::new())
-    }
-}
-
-impl<U> Order<U> for AsFinished<U> {
-    type Ticket = ();
-
-    fn ticket(&self) {}
-
-    fn admit(&mut self) {}
-
-    #[inline]
-    fn finish(&mut self, (): (), result: U) {
-        // Growing a queue step by step costs a short run more than its calls do.
-        if self.0.capacity() == 0 {
-            self.0.reserve(16);
-        }
-        self.0.push_back(result);
-    }
-
-    fn fail(&mut self, (): ()) -> impl Fn(&()) -> bool + use<U> {
-        |()| true
-    }
-
-    #[inline]
-    fn pass(&mut self, (): ()) -> bool {
-        self.0.is_empty()
-    }
-
-    #[inline]
-    fn has_next(&self) -> bool {
-        !self.0.is_empty()
-    }
-
-    #[inline]
-    fn next(&mut self) -> Option<U> {
-        self.0.pop_front()
-    }
-
-    #[inline]
-    fn held(&self, running: usize) -> usize {
-        self.0.len() + running
-    }
-}
-
-pub struct AsStarted<U> {
-    places: VecDeque<Option<U>>,
-    first: u64,
-}
-
-impl<U> Default for AsStarted<U> {
-    fn default() -> Self {
-        Self { places: VecDeque::new(), first: 0 }
-    }
-}
-
-impl<U> Order<U> for AsStarted<U> {
-    type Ticket = u64;
-
-    #[inline]
-    fn ticket(&self) -> u64 {
-        self.first + self.places.len() as u64
-    }
-
-    #[inline]
-    fn admit(&mut self) {
-        self.places.push_back(None);
-    }
-
-    #[inline]
-    fn finish(&mut self, ticket: u64, result: U) {
-        self.places[(ticket - self.first) as usize] = Some(result);
-    }
-
-    fn fail(&mut self, ticket: u64) -> impl Fn(&u64) -> bool + use<U> {
-        self.places.truncate((ticket - self.first) as usize);
-        move |other| *other > ticket
-    }
-
-    #[inline]
-    fn pass(&mut self, ticket: u64) -> bool {
-        let is_first = ticket == self.first;
-        if is_first {
-            self.places.pop_front();
-            self.first += 1;
-        }
-        is_first
-    }
-
-    #[inline]
-    fn has_next(&self) -> bool {
-        matches!(self.places.front(), Some(Some(_)))
-    }
-
-    #[inline]
-    fn next(&mut self) -> Option<U> {
-        let result = self.places.front_mut()?.take()?;
-        self.places.pop_front();
-        self.first += 1;
-        Some(result)
-    }
-
-    #[inline]
-    fn held(&self, _: usize) -> usize {
-        self.places.len()
-    }
-}
 
 pin_project! {
     /// `settle` turns a call's output into a result, so that plain and `try_` forms share this.
@@ -231,13 +92,7 @@ where
         }
 
         if others_may_starve || !(credit.is_open() && order.has_next()) {
-            calls.collect();
-            while let Some((ticket, output)) = calls.next_finished(cx, credit) {
-                record(input.as_mut(), calls, order, ticket, (this.settle)(output));
-                if credit.spend(cx).is_pending() {
-                    break;
-                }
-            }
+            record_woken(input.as_mut(), calls, order, &*this.settle, cx, credit);
         }
         if let Some(token) = credit.token()
             && let Some(result) = order.next()
@@ -331,6 +186,25 @@ fn record<S, U, E, Fut, O: Order<U>>(
     }
 }
 
+/// Polls the calls that were woken, and records their results.
+#[inline]
+fn record_woken<S, U, E, Fut: Future, O: Order<U>>(
+    mut input: Pin<&mut Input<S, E>>,
+    calls: &mut Calls<Fut, O::Ticket>,
+    order: &mut O,
+    settle: &impl Fn(Fut::Output) -> Result<U, E>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+) {
+    calls.collect();
+    while let Some((ticket, output)) = calls.next_finished(cx, credit) {
+        record(input.as_mut(), calls, order, ticket, settle(output));
+        if credit.spend(cx).is_pending() {
+            break;
+        }
+    }
+}
+
 /// Starts one call for each result that goes out, as long as the set is full.
 // A function of its own, so that the compiler knows that nothing else touches the arguments.
 #[inline(never)]
@@ -347,15 +221,14 @@ fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
         return None;
     }
     while let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED)) {
-        let was_ready = calls.start(call(item), order.ticket());
+        let mut was_ready = calls.start(call(item), order.ticket());
         order.admit();
-        let mut unsent = was_ready.map(|(ticket, output)| (ticket, settle(output)));
-        let mut run = None;
-        if unsent.is_none() && order.has_next() {
+        let (mut run, mut unsent) = (None, None);
+        if was_ready.is_none() && order.has_next() {
             run = Run::after(each(order.next()?), cx, credit);
-        } else if unsent.is_none() {
+        } else if was_ready.is_none() {
             calls.collect();
-            calls.turn_over(
+            was_ready = calls.turn_over(
                 cx,
                 credit,
                 #[inline(always)]
@@ -379,6 +252,11 @@ fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
                     Some((call(item), ticket))
                 },
             );
+        }
+        if let Some((ticket, output)) = was_ready {
+            record(input.as_mut(), calls, order, ticket, settle(output));
+            record_woken(input, calls, order, settle, cx, credit);
+            break;
         }
         if let Some((ticket, result)) = unsent {
             record(input, calls, order, ticket, result);

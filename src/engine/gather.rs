@@ -141,18 +141,21 @@ fn feed<T, E, H: Holder<T, E>>(
         &mut inlined(
             #[inline(always)]
             |item| {
-                let item = match holder.pass(item) {
-                    Ok(passed) => return each(passed),
-                    Err(kept) => kept,
+                let mut due = match holder.pass(item) {
+                    Ok(passed) => Some(passed),
+                    Err(kept) => {
+                        if let Err(error) = holder.accept(kept, credit) {
+                            refused = Some(error);
+                            return false;
+                        }
+                        holder.release(false)
+                    }
                 };
-                if let Err(error) = holder.accept(item, credit) {
-                    refused = Some(error);
-                    return false;
-                }
-                while let Some(due) = holder.release(false) {
-                    if !each(due) {
+                while let Some(item) = due {
+                    if !each(item) {
                         return false;
                     }
+                    due = holder.release(false);
                 }
                 true
             },

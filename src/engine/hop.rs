@@ -4,7 +4,7 @@
 //! it wants to reach. The producer may send until the target, and at most a window past `taken`.
 
 use super::prelude::*;
-use super::ring::{Ending, Rx, Tx, ring};
+use super::ring::{RingEnd, Rx, Tx, ring};
 use crate::core::run::{can_run, counting_down};
 use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, BURST, Bell, Ordering, fence, spin};
 use crate::core::{Budget, Error, catch, demand_left, target};
@@ -21,7 +21,7 @@ struct Link<E> {
     cancelled: AtomicBool,
     draining: AtomicBool,
     producer: Bell,
-    ending: Ending<Outcome<E>>,
+    ending: RingEnd<Outcome<E>>,
     dropped: AtomicU64,
     /// The source's backlog, kept up to date only during a graceful stop.
     backlog: AtomicUsize,
@@ -55,7 +55,7 @@ impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
             cancelled: AtomicBool::new(false),
             draining: AtomicBool::new(false),
             producer: Bell::default(),
-            ending: Ending::new(),
+            ending: RingEnd::new(),
             dropped: AtomicU64::new(0),
             backlog: AtomicUsize::new(0),
         });

@@ -55,6 +55,10 @@ impl<I: Iterator, E> Source for Iter<I, E> {
         };
         // One that fits the budget needs no second bound, which lets its loop be unrolled.
         if items.size_hint().1.is_none_or(|length| length >= credit.allowance()) {
+            // A run may be one item long, so a large iterator must not be moved for it.
+            if const { size_of::<I>() > 256 } {
+                return at_hand(|| items.next(), cx, credit, each).unwrap_or(Run::Ended(Ok(())));
+            }
             let mut items = Lent::from(home);
             let next = || items.value.as_mut()?.next();
             return at_hand(next, cx, credit, each).unwrap_or(Run::Ended(Ok(())));

@@ -19,6 +19,7 @@ pub mod keyed;
 pub mod leaf;
 pub mod merge;
 pub mod multicast;
+pub mod order;
 pub mod pace;
 pub mod paged;
 pub mod pair;

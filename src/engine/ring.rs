@@ -124,14 +124,14 @@ impl<T> Rx<T> {
 }
 
 /// What follows the last item of a ring, and the bell that tells its reader of either.
-pub struct Ending<End> {
+pub struct RingEnd<End> {
     pub reader: Bell,
     /// Set after the last item and after `end`.
     ended: AtomicBool,
     end: Lock<Option<End>>,
 }
 
-impl<End> Ending<End> {
+impl<End> RingEnd<End> {
     pub fn new() -> Self {
         Self { reader: Bell::default(), ended: AtomicBool::new(false), end: Lock::new(None) }
     }

@@ -1,6 +1,6 @@
 use super::input::InputProj;
 use super::prelude::*;
-use crate::core::run::counted;
+use crate::core::run::{can_run, counting_down};
 
 pin_project! {
     /// Passes at most `left` items, and none after one that `is_last`. The input is dropped with
@@ -66,7 +66,11 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnMut(&T) -> bool> Source for Take
                 false
             },
         );
-        let run = counted(source, cx, credit, ask, &mut pass);
+        let run = if can_run::<S>(ask) {
+            source.poll_run(cx, credit, &mut pass)
+        } else {
+            counting_down(source, cx, credit, ask, &mut pass)
+        };
         *this.left = less(*this.left, *this.left - left);
         let Some(last) = last else { return run };
         this.input.set(Input::Ended);

@@ -1,6 +1,7 @@
 use super::prelude::*;
-use crate::engine::concurrent::{AsFinished, AsStarted, Concurrent};
+use crate::engine::concurrent::Concurrent;
 use crate::engine::keyed::Keyed;
+use crate::engine::order::{AsFinished, AsStarted};
 use crate::engine::then::Then;
 use std::hash::Hash;
 

@@ -1,7 +1,9 @@
 use super::prelude::*;
 use crate::engine::follow::Follow;
 use crate::engine::leaf::Iter;
-use crate::engine::step::{OnEnd, Step, Stepped};
+use crate::engine::prelude::{Context, Credit};
+use crate::engine::step::{OnEnd, Prepared, Step, Stepped};
+use std::ops::ControlFlow;
 
 type Widen<E> = OnEnd<fn(Result<(), E>) -> Result<(), Error>>;
 
@@ -158,15 +160,20 @@ impl<T, E, S: Source<Item = Result<T, E>, Error = Infallible>> Flux<S> {
     /// ```
     #[doc(alias("mergeDelayError", "concatDelayError", "flatMapDelayError"))]
     pub fn delay_errors(self) -> Flux<impl Source<Item = T, Error = E>> {
-        self.step(DelayErrors(Ok(())))
+        self.step(DelayErrors(Ok(()), 0))
     }
 }
 
-struct DelayErrors<E>(Result<(), E>);
+/// The first error, and how many there were.
+struct DelayErrors<E>(Result<(), E>, usize);
 
 impl<T, E> Step<Result<T, E>, Infallible> for DelayErrors<E> {
     type Item = T;
     type Error = E;
+
+    fn prepare<'c>(&mut self, _: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {
+        ControlFlow::Continue(credit.widened(self.1))
+    }
 
     fn item(&mut self, item: Result<T, E>) -> Verdict<T, E> {
         match item {
@@ -174,6 +181,7 @@ impl<T, E> Step<Result<T, E>, Infallible> for DelayErrors<E> {
             Err(error) if self.0.is_ok() => self.0 = Err(error),
             Err(_) => {}
         }
+        self.1 = self.1.saturating_add(1);
         Verdict::Skip
     }
 

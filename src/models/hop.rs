@@ -1,5 +1,5 @@
 use super::{ShuttingDown, Threads, block_on, drain, explore, pull, spawn};
-use crate::engine::ring::{Ending, ring};
+use crate::engine::ring::{RingEnd, ring};
 use crate::{ErrorKind, Flux, UNBOUNDED, rt};
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -44,7 +44,7 @@ fn a_shutdown_comes_after_the_items() {
 #[test]
 fn a_ring_keeps_its_order_and_its_wake_ups_as_it_grows() {
     explore(3, || {
-        let ((mut tx, mut rx), ending) = (ring(1), Arc::new(Ending::<()>::new()));
+        let ((mut tx, mut rx), ending) = (ring(1), Arc::new(RingEnd::<()>::new()));
         let bell = ending.clone();
         let join = spawn(move || {
             for item in 1..=2 {

@@ -4,7 +4,7 @@ use super::{Publisher, Subscriber, Subscription};
 use crate::core::sync::{AtomicU64, Lock, Ordering};
 use crate::core::{Error, ErrorKind, WINDOW, demand_left, positive, target};
 use crate::engine::prelude::*;
-use crate::engine::ring::{Ending, Rx, Tx, ring};
+use crate::engine::ring::{RingEnd, Rx, Tx, ring};
 use crate::flux::Flux;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -97,7 +97,7 @@ impl<T: Send + 'static, P: Publisher<T>> Source for Subscribing<P, T> {
 pub(super) fn inlet<T>(window: usize) -> (Intake<T>, Inlet<T>) {
     let (tx, items) = ring(window);
     let (upstream, requested) = (Lock::default(), AtomicU64::new(0));
-    let link = Arc::new(Link { upstream, requested, ending: Ending::new() });
+    let link = Arc::new(Link { upstream, requested, ending: RingEnd::new() });
     let intake = Intake { items: tx, received: 0, link: link.clone() };
     (intake, Inlet { items, link, window, requested: 0, taken: 0 })
 }
@@ -105,7 +105,7 @@ pub(super) fn inlet<T>(window: usize) -> (Intake<T>, Inlet<T>) {
 pub(super) struct Link {
     upstream: Lock<Upstream>,
     requested: AtomicU64,
-    ending: Ending<Result<(), Error>>,
+    ending: RingEnd<Result<(), Error>>,
 }
 
 #[derive(Clone, Default)]

@@ -59,7 +59,7 @@ impl Requests {
     /// Has the driver woken by the next request or cancel. Says whether none has come since `total`.
     fn listen(&self, total: u64, cx: &Context<'_>) -> bool {
         self.driver.listen(cx.waker());
-        // A request that updates `total` after this does sees the listener, with no fence of its own.
+        // As this writes too, any later request sees the listener with no fence of its own.
         self.total.fetch_add(0, Ordering::AcqRel) == total && !self.is_stopped()
     }
 }

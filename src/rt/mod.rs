@@ -108,3 +108,13 @@ pub(crate) fn must_yield() -> bool {
     #[cfg(not(feature = "tokio"))]
     false
 }
+
+/// Whether the code that runs now is known to be in a task that must not block its thread.
+#[inline]
+pub(crate) fn never_blocks() -> bool {
+    #[cfg(feature = "tokio")]
+    return ::tokio::task::try_id().is_some() && !threads::IN_BLOCK_ON.get();
+    // The models take the path that has fewer fences.
+    #[cfg(not(feature = "tokio"))]
+    cfg!(all(test, creditflow_loom))
+}

@@ -137,12 +137,7 @@ impl<T> Future for Spawned<T> {
     type Output = Result<T, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let take = || self.0.output.lock().take();
-        let output = take().or_else(|| {
-            self.0.caller.listen(cx.waker());
-            take()
-        });
-        output.map_or(Poll::Pending, Poll::Ready)
+        self.0.caller.watch(cx.waker(), || self.0.output.lock().take())
     }
 }
 

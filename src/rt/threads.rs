@@ -1,5 +1,6 @@
 use super::{Executor, Job, Task};
 use crate::core::catch;
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -55,12 +56,24 @@ fn work(first: Job) {
     }
 }
 
+thread_local! {
+    /// tokio counts `spawn_blocking` as a task too, and a `block_on` inside that may block.
+    pub(super) static IN_BLOCK_ON: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Runs `future` on this thread, which sleeps while it waits. Do not call it from async code.
 ///
 /// ```
 /// assert_eq!(creditflow::rt::block_on(async { 1 + 1 }), 2);
 /// ```
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IN_BLOCK_ON.set(self.0);
+        }
+    }
+    let _restore = Restore(IN_BLOCK_ON.replace(true));
     let sleeper = Arc::new(Sleeper { woken: AtomicBool::new(false), thread: thread::current() });
     let waker = Waker::from(sleeper.clone());
     let mut future = pin!(future.into_future());

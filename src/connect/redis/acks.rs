@@ -218,12 +218,7 @@ impl Ledger {
         cx: &mut Context<'_>,
         check: impl Fn(&mut Book) -> Option<T>,
     ) -> Poll<T> {
-        let check = || check(&mut self.book.lock());
-        let found = check().or_else(|| {
-            bell.listen(cx.waker());
-            check()
-        });
-        found.map_or(Poll::Pending, Poll::Ready)
+        bell.watch(cx.waker(), || check(&mut self.book.lock()))
     }
 
     fn announce(&self) {

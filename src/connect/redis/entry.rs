@@ -23,14 +23,8 @@ impl fmt::Display for Id {
 
 impl Id {
     fn parse(text: &[u8]) -> Option<Self> {
-        fn number(digits: &[u8]) -> Option<u64> {
-            let add = |n: u64, digit: &u8| {
-                n.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
-            };
-            digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
-        }
-        let dash = text.iter().position(|byte| *byte == b'-')?;
-        Some(Self { millis: number(&text[..dash])?, sequence: number(&text[dash + 1..])? })
+        let (millis, sequence) = str::from_utf8(text).ok()?.split_once('-')?;
+        Some(Self { millis: millis.parse().ok()?, sequence: sequence.parse().ok()? })
     }
 }
 
@@ -50,22 +44,9 @@ impl FromRedisValue for Id {
     }
 }
 
-/// Every acknowledgement writes an id, so this does without `fmt`.
 impl ToRedisArgs for Id {
     fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
-        // Two numbers of up to 20 digits and a dash, filled in from the end.
-        let mut text = [b'-'; 41];
-        let mut prepend = |mut n: u64, mut at: usize| loop {
-            at -= 1;
-            text[at] = b'0' + (n % 10) as u8;
-            n /= 10;
-            if n == 0 {
-                break at;
-            }
-        };
-        let dash = prepend(self.sequence, 41) - 1;
-        let start = prepend(self.millis, dash);
-        out.write_arg(&text[start..]);
+        out.write_arg_fmt(self);
     }
 }
 

@@ -42,7 +42,7 @@ pub use group::Consumer;
 pub use stream::{RedisStream, Start};
 
 use crate::core::{WINDOW, positive};
-use crate::{Mono, Retry};
+use crate::flux::Retry;
 use ::redis::IntoConnectionInfo;
 use link::{Link, is_transient};
 use std::fmt;
@@ -123,7 +123,7 @@ impl Redis {
     }
 
     /// Repeats `attempt` through an outage. It must be safe to run twice.
-    async fn persist<T, Fut>(&self, mut attempt: impl FnMut() -> Fut) -> RedisResult<T>
+    async fn persist<T, Fut>(&self, attempt: impl FnMut() -> Fut) -> RedisResult<T>
     where
         Fut: Future<Output = RedisResult<T>>,
     {
@@ -134,8 +134,7 @@ impl Redis {
             }
             again
         });
-        let output = Mono::retry(policy, || Mono::from_try_future(attempt())).await?;
-        Ok(output.expect("a future has an output"))
+        policy.run(attempt).await
     }
 }
 

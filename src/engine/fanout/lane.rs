@@ -37,6 +37,11 @@ pub struct Gauge {
 
 impl Gauge {
     #[inline]
+    pub(super) fn needs_attention(&self) -> bool {
+        self.attention.load(Ordering::Relaxed)
+    }
+
+    #[inline]
     pub(super) fn index(&self) -> usize {
         self.index.load(Ordering::Relaxed)
     }

@@ -5,6 +5,7 @@
 //! without the lock.
 
 mod claim;
+mod deliver;
 mod lane;
 mod reader;
 
@@ -242,100 +243,6 @@ impl<T> Fanout<T> {
     #[inline]
     pub fn readers(&self) -> usize {
         self.live.load(Ordering::Relaxed)
-    }
-
-    /// Gives one of `copies` to each reader, or none to any, and then hands back the first.
-    /// `reserved` uses up a claimed slot. A refusal of `None` means that there were too few copies.
-    #[inline(always)]
-    pub fn deliver(
-        &self,
-        mut copies: impl AsMut<[Option<T>]>,
-        reserved: bool,
-    ) -> Result<(), (T, Option<Refusal>)> {
-        if !reserved && self.deliver_if_clear(copies.as_mut()) {
-            return Ok(());
-        }
-        self.deliver_slowly(copies, reserved)
-    }
-
-    /// Takes all of `copies`, or none unless it is known that they need no check and no wake.
-    #[inline(always)]
-    pub fn deliver_if_clear(&self, copies: &mut [Option<T>]) -> bool {
-        // All else waits for the producer, so it stands back only briefly.
-        let state = &mut *self.state.lock_busy(4);
-        if state.clear == 0 || state.lanes.len() != copies.len() {
-            return false;
-        }
-        state.clear -= 1;
-        for (lane, copy) in state.lanes.iter_mut().zip(copies) {
-            if let Some(item) = copy.take() {
-                lane.queue.push(item);
-            }
-        }
-        true
-    }
-
-    // It takes the copies by value, so that the quick way can keep them in registers.
-    #[inline(never)]
-    fn deliver_slowly(
-        &self,
-        mut copies: impl AsMut<[Option<T>]>,
-        reserved: bool,
-    ) -> Result<(), (T, Option<Refusal>)> {
-        match (self.deliver_with_checks(copies.as_mut(), reserved), copies.as_mut()[0].take()) {
-            (Some(Err(refusal)), Some(item)) => Err((item, Some(refusal))),
-            (None, Some(item)) => Err((item, None)),
-            _ => Ok(()),
-        }
-    }
-
-    /// What a policy evicts is left in `copies`.
-    #[inline(never)]
-    fn deliver_with_checks(
-        &self,
-        copies: &mut [Option<T>],
-        reserved: bool,
-    ) -> Option<Result<(), Refusal>> {
-        self.update(|state, wakes| {
-            if state.live > copies.len() {
-                return None;
-            }
-            state.reserved -= u128::from(reserved);
-            if let Err(refusal) = state.refusal() {
-                return Some(Err(refusal));
-            }
-            if !(reserved || state.waiters.is_empty() && state.has_room(1)) {
-                return Some(Err(Refusal::Full));
-            }
-            let mut overflowed = false;
-            for (lane, copy) in state.lanes.iter_mut().filter(|lane| lane.is_live()).zip(copies) {
-                overflowed |= !lane.push(copy, &mut state.dropped, wakes);
-            }
-            if overflowed {
-                Self::fail_overflowed(state, wakes);
-            }
-            if state.waiters.is_empty() && state.live == state.lanes.len() {
-                let room = state.lanes.iter().map(Lane::room).min().unwrap_or(0);
-                state.clear = (room as u128).saturating_sub(state.reserved) as usize;
-            }
-            Some(if state.live == 0 { Err(Refusal::Overflowed) } else { Ok(()) })
-        })
-    }
-
-    #[cold]
-    fn fail_overflowed(state: &mut State<T>, wakes: &mut Wakes) {
-        for index in 0..state.lanes.len() {
-            if let Some(error) = state.lanes[index].take_overflow() {
-                state.seal(index, Err(error), wakes);
-            }
-        }
-    }
-
-    /// [`deliver`](Self::deliver) where there is at most one reader.
-    #[inline(always)]
-    pub fn send(&self, item: T, reserved: bool) -> Result<(), (T, Refusal)> {
-        self.deliver([Some(item)], reserved)
-            .map_err(|(item, refusal)| (item, refusal.unwrap_or(Refusal::Full)))
     }
 
     /// Ends every lane after its backlog. With `remember`, later readers get the same end; without,

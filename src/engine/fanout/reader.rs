@@ -3,6 +3,7 @@ use crate::core::run::Lent;
 use crate::core::sync::{BURST, Ordering, fence, spin};
 use crate::core::{Error, WINDOW, target};
 use crate::engine::prelude::*;
+use crate::rt;
 use std::sync::Arc;
 use std::task::Waker;
 use std::vec;
@@ -58,17 +59,18 @@ impl<T> Reader<T> {
         let (token, item) = (credit.token()?, self.batch.next()?);
         self.taken += 1;
         self.gauge.taken.store(self.taken, Ordering::Relaxed);
-        Some(self.report().map_or(Signal::Next(item, token), Signal::Error))
+        self.report().then_some(Signal::Next(item, token))
     }
 
-    /// Makes sure that a waiting producer hears of the room, and returns the error of an abort.
+    /// Makes sure that a waiting producer hears of the room. False is an abort, which `look` takes.
     #[inline]
-    fn report(&mut self) -> Option<Error> {
+    fn report(&mut self) -> bool {
         fence(Ordering::SeqCst);
-        if self.gauge.attention.load(Ordering::Relaxed) { self.attend() } else { None }
+        !self.gauge.needs_attention() || self.fanout.attend(&self.gauge, &mut self.wary)
     }
 
-    /// Hands out the rest of the batch to a consumer that does not block, with one fence at the end.
+    /// Hands out the rest of the batch. Where the consumer does not block, one fence at the end
+    /// will do. Elsewhere it might wait for a producer that has not heard of the room.
     #[inline(always)]
     pub(crate) fn run_batch(
         &mut self,
@@ -76,33 +78,22 @@ impl<T> Reader<T> {
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Option<Run<Error>> {
-        if credit.may_block() {
-            return None;
-        }
+        let may_block = credit.may_block() || !rt::never_blocks();
         let (gauge, mut batch, mut taken) = (&*self.gauge, Lent::from(&mut self.batch), self.taken);
         let next = || {
-            if gauge.attention.load(Ordering::Relaxed) {
-                return None;
-            }
             let item = batch.value.next()?;
             taken += 1;
             gauge.taken.store(taken, Ordering::Relaxed);
-            Some(item)
+            if may_block {
+                fence(Ordering::SeqCst);
+            }
+            (!gauge.needs_attention() || self.fanout.attend(gauge, &mut self.wary)).then_some(item)
         };
         let run = at_hand(next, cx, credit, each);
         drop(batch);
         self.taken = taken;
-        self.report().map(|error| Run::Ended(Err(error))).or(run)
-    }
-
-    /// Tells waiting producers of the room that was made, and returns the error of an abort.
-    #[cold]
-    fn attend(&mut self) -> Option<Error> {
-        self.fanout.update_for_reader(&mut self.wary, |state, wakes| {
-            self.gauge.attention.store(false, Ordering::Relaxed);
-            state.unblock(self.gauge.index(), wakes);
-            state.lanes[self.gauge.index()].aborted.take()
-        })
+        self.report();
+        run
     }
 
     fn look(&mut self, cx: &Context<'_>, credit: Credit<'_>, waker: &mut Option<Waker>) -> Found {
@@ -150,12 +141,29 @@ impl<T> Reader<T> {
         let mut waker = None;
         loop {
             match self.look(cx, credit, &mut waker) {
-                Found::Items => return self.take(credit).map_or(Poll::Pending, Poll::Ready),
+                Found::Items => {
+                    if let Some(next) = self.take(credit) {
+                        return Poll::Ready(next);
+                    }
+                }
                 Found::End(end) => return Poll::Ready(end.into()),
                 Found::Nothing => return Poll::Pending,
                 Found::NeedsWaker => waker = Some(cx.waker().clone()),
             }
         }
+    }
+}
+
+impl<T> Fanout<T> {
+    /// Tells waiting producers of the room that a reader has made. False is an abort.
+    #[cold]
+    fn attend(&self, gauge: &Gauge, wary: &mut u8) -> bool {
+        self.update_for_reader(wary, |state, wakes| {
+            let is_aborted = state.lanes[gauge.index()].aborted.is_some();
+            gauge.attention.store(is_aborted, Ordering::Relaxed);
+            state.unblock(gauge.index(), wakes);
+            !is_aborted
+        })
     }
 }
 
