@@ -224,17 +224,23 @@ async fn an_abort_does_not_hide_that_a_run_was_paused() {
 fn a_consumer_that_blocks_may_wait_for_a_submit_that_has_room() {
     const ITEMS: usize = 20_000;
     fn read() {
-        let ((emitter, flux), (sent, was_sent)) =
-            (Flux::channel(4, Overflow::Wait), mpsc::channel());
+        let ((emitter, flux), sent) =
+            (Flux::channel(4, Overflow::Wait), Arc::<AtomicUsize>::default());
+        let count = sent.clone();
         std::thread::spawn(move || {
             for x in 0..ITEMS {
                 emitter.submit_blocking(x).unwrap();
-                sent.send(()).unwrap();
+                count.fetch_add(1, Ordering::SeqCst);
             }
             emitter.close();
         });
-        let until_full_again = |count, x| {
-            was_sent.iter().take(if x == 0 { 5 } else { 1 }).for_each(drop);
+        let mut rng = fastrand::Rng::with_seed(1);
+        let until_full_again = |count, x: usize| {
+            while sent.load(Ordering::SeqCst) < ITEMS.min(x + 5) {
+                std::thread::yield_now();
+            }
+            // So that the next item is taken just as the producer starts to wait.
+            (0..rng.u32(..60)).for_each(|_| std::hint::spin_loop());
             count + 1
         };
         assert_eq!(rt::block_on(flux.fold(0, until_full_again)).unwrap(), ITEMS);

@@ -55,18 +55,24 @@ impl<T> Reader<T> {
     }
 
     #[inline]
-    fn take<'c>(&mut self, credit: Credit<'c>) -> Option<Signal<'c, T, Error>> {
-        let (token, item) = (credit.token()?, self.batch.next()?);
+    fn take(&mut self) -> Option<T> {
+        let item = self.batch.next()?;
         self.taken += 1;
         self.gauge.taken.store(self.taken, Ordering::Relaxed);
-        self.report().then_some(Signal::Next(item, token))
+        self.report().then_some(item)
+    }
+
+    #[inline]
+    fn emit<'c>(&mut self, credit: Credit<'c>) -> Option<Signal<'c, T, Error>> {
+        let token = credit.token()?;
+        Some(Signal::Next(self.take()?, token))
     }
 
     /// Makes sure that a waiting producer hears of the room. False is an abort, which `look` takes.
     #[inline]
     fn report(&mut self) -> bool {
         fence(Ordering::SeqCst);
-        !self.gauge.needs_attention() || self.fanout.attend(&self.gauge, &mut self.wary)
+        !self.gauge.needs_attention() || self.attend()
     }
 
     /// Hands out the rest of the batch. Where the consumer does not block, one fence at the end
@@ -78,22 +84,35 @@ impl<T> Reader<T> {
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Option<Run<Error>> {
-        let may_block = credit.may_block() || !rt::never_blocks();
+        if credit.may_block() || !rt::never_blocks() {
+            return at_hand(|| self.take(), cx, credit, each);
+        }
         let (gauge, mut batch, mut taken) = (&*self.gauge, Lent::from(&mut self.batch), self.taken);
         let next = || {
+            if gauge.needs_attention() {
+                return None;
+            }
             let item = batch.value.next()?;
             taken += 1;
             gauge.taken.store(taken, Ordering::Relaxed);
-            if may_block {
-                fence(Ordering::SeqCst);
-            }
-            (!gauge.needs_attention() || self.fanout.attend(gauge, &mut self.wary)).then_some(item)
+            Some(item)
         };
         let run = at_hand(next, cx, credit, each);
         drop(batch);
         self.taken = taken;
         self.report();
         run
+    }
+
+    /// Tells waiting producers of the room that was made. False is an abort.
+    #[cold]
+    fn attend(&mut self) -> bool {
+        self.fanout.update_for_reader(&mut self.wary, |state, wakes| {
+            let is_aborted = state.lanes[self.gauge.index()].aborted.is_some();
+            self.gauge.attention.store(is_aborted, Ordering::Relaxed);
+            state.unblock(self.gauge.index(), wakes);
+            !is_aborted
+        })
     }
 
     fn look(&mut self, cx: &Context<'_>, credit: Credit<'_>, waker: &mut Option<Waker>) -> Found {
@@ -142,7 +161,7 @@ impl<T> Reader<T> {
         loop {
             match self.look(cx, credit, &mut waker) {
                 Found::Items => {
-                    if let Some(next) = self.take(credit) {
+                    if let Some(next) = self.emit(credit) {
                         return Poll::Ready(next);
                     }
                 }
@@ -151,19 +170,6 @@ impl<T> Reader<T> {
                 Found::NeedsWaker => waker = Some(cx.waker().clone()),
             }
         }
-    }
-}
-
-impl<T> Fanout<T> {
-    /// Tells waiting producers of the room that a reader has made. False is an abort.
-    #[cold]
-    fn attend(&self, gauge: &Gauge, wary: &mut u8) -> bool {
-        self.update_for_reader(wary, |state, wakes| {
-            let is_aborted = state.lanes[gauge.index()].aborted.is_some();
-            gauge.attention.store(is_aborted, Ordering::Relaxed);
-            state.unblock(gauge.index(), wakes);
-            !is_aborted
-        })
     }
 }
 
@@ -180,7 +186,7 @@ impl<T> Source for Reader<T> {
         let this = self.get_mut();
         this.gauge.target.store(target(this.taken, credit.demand()), Ordering::Relaxed);
         if credit.is_draining() == this.draining
-            && let Some(signal) = this.take(credit)
+            && let Some(signal) = this.emit(credit)
         {
             return Poll::Ready(signal);
         }
