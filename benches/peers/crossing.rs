@@ -214,16 +214,16 @@ pub fn variations(table: &mut Table) {
         u64::make,
         |range, on| ours!(crossed(range, on).prefetch(QUEUE), 1)
     );
-    for (name, batch) in [("64", 64), ("all", u64::MAX)] {
-        beside_channels!(
-            table,
-            format!("task hop, subscriber requests {name}"),
-            None,
-            job,
-            u64::make,
-            |range, on| ours!(crossed(range, on), batch)
-        );
-    }
+    beside_channels!(table, "task hop, subscriber requests 64", None, job, u64::make, |range, on| ours!(crossed(range, on), 64),
+        "[crossfire, queue of 64]" => one_to_one!(on, range, u64::make, crossfire::spsc::bounded_async(64)));
+    beside_channels!(
+        table,
+        "task hop, subscriber requests all",
+        None,
+        job,
+        u64::make,
+        |range, on| ours!(crossed(range, on), u64::MAX)
+    );
     beside_channels!(table, "push bridge, both ways", None, job, u64::make, |range, on| {
         ours!(Flux::from_publisher(Flux::iter(range).into_publisher(on.executor())))
     });

@@ -1,6 +1,7 @@
 use super::permit::{Permit, Permits};
+use super::refused::SubmitError;
 use crate::core::sync::{AtomicBool, Ordering};
-use crate::core::{BoxError, Error, ErrorKind, positive};
+use crate::core::{BoxError, Error, positive};
 use crate::engine::fanout::{Claim, Fanout, Refusal};
 use crate::rt::{block_on, timeout};
 use futures_util::sink::Sink;
@@ -25,7 +26,7 @@ pub(super) type Copier<T> = fn(&Fanout<T>, T, bool) -> Result<(), (T, Refusal)>;
 /// | [`finish`](Self::finish) on some handle, once all are gone | the same |
 /// | [`fail`](Self::fail) | its backlog, then the error |
 /// | [`abort`](Self::abort) | the error at once |
-/// | a handle drops in a panic, or the last drops with none of the above | its backlog, then [`Aborted`](ErrorKind::Aborted) |
+/// | a handle drops in a panic, or the last drops with none of the above | its backlog, then [`Aborted`](crate::ErrorKind::Aborted) |
 ///
 /// As a `Sink`, closing it finishes this handle.
 pub struct Emitter<T> {
@@ -379,42 +380,5 @@ impl<T> Sink<T> for Emitter<T> {
     fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
         self.get_mut().retire();
         Poll::Ready(Ok(()))
-    }
-}
-
-/// An item that was not accepted, and why.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct SubmitError<T> {
-    /// The item, handed back.
-    pub item: T,
-    /// Why it was refused.
-    pub reason: Refusal,
-}
-
-impl<T> fmt::Debug for SubmitError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SubmitError").field("reason", &self.reason).finish_non_exhaustive()
-    }
-}
-
-impl<T> fmt::Display for SubmitError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.reason {
-            Refusal::Full => "the buffer is full",
-            Refusal::Overflowed => "the buffer overflowed, which ended the flux",
-            Refusal::Closed => "the flux has been ended by a producer",
-            Refusal::NoConsumer => "nobody is reading the flux",
-            Refusal::TooMany => "more permits were asked for than the buffer can hold",
-        })
-    }
-}
-
-impl<T> std::error::Error for SubmitError<T> {}
-
-impl<T> From<SubmitError<T>> for Error {
-    fn from(SubmitError { reason, .. }: SubmitError<T>) -> Self {
-        let is_gone = matches!(reason, Refusal::Closed | Refusal::NoConsumer);
-        let kind = if is_gone { ErrorKind::Aborted } else { ErrorKind::Overflow };
-        Self::with_kind(kind, SubmitError { item: (), reason })
     }
 }

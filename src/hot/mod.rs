@@ -6,11 +6,13 @@ mod emitter;
 mod hub;
 mod permit;
 mod publisher;
+mod refused;
 mod var;
 
 pub use dispatcher::{Dispatcher, Registration};
-pub use emitter::{Emitter, SubmitError};
+pub use emitter::Emitter;
 pub use hub::{Hub, Share};
 pub use permit::{Permit, Permits};
 pub use publisher::SubmissionPublisher;
+pub use refused::SubmitError;
 pub use var::{Derived, Var};

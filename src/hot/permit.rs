@@ -1,4 +1,5 @@
-use super::emitter::{Copier, SubmitError, deliver};
+use super::emitter::{Copier, deliver};
+use super::refused::SubmitError;
 use crate::engine::fanout::Claim;
 use std::fmt;
 
