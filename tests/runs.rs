@@ -7,7 +7,6 @@ use creditflow::testkit::{VirtualTime, ms, run, values};
 use creditflow::*;
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
-use std::future::ready;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
@@ -80,15 +79,15 @@ fn a_subscriber_that_keeps_requesting_lets_other_tasks_run() {
 #[test]
 fn then_stops_at_a_failure_and_resumes_after_a_wait() {
     let (numbers, read) = counted();
-    let seen = RefCell::new(Vec::new());
+    let mut seen = Vec::new();
     let calls = numbers.fallible().try_then(|x| async move {
         if x % 500 == 3 {
             sleep(ms(1)).await;
         }
         if x < 2000 { Ok(x) } else { Err("too large") }
     });
-    let end = run(calls.for_each(|x| ready(seen.borrow_mut().push(x))));
-    assert_eq!((seen.into_inner(), end), (Vec::from_iter(0..2000), Err("too large")));
+    let end = run(calls.fold((), |(), x| seen.push(x)));
+    assert_eq!((seen, end), (Vec::from_iter(0..2000), Err("too large")));
     assert_eq!(read.load(Ordering::Relaxed), 2001);
 }
 
