@@ -115,17 +115,6 @@ impl<E> Run<E> {
     }
 }
 
-#[inline(always)]
-pub fn filling<T>(batch: &mut Vec<T>, most: usize) -> impl FnMut(T) -> bool {
-    inlined(
-        #[inline(always)]
-        move |item| {
-            batch.push(item);
-            batch.len() < most
-        },
-    )
-}
-
 /// Keeps runs through a box, which the generic method cannot.
 pub trait DynSource: Source {
     /// A run into `batch`, which pauses when that holds `most` items.
@@ -147,13 +136,29 @@ pub trait DynSource: Source {
 
 impl<S: Source> DynSource for S {
     fn fill(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'_>,
         batch: &mut Vec<S::Item>,
         most: usize,
     ) -> Run<S::Error> {
-        self.poll_run(cx, credit, &mut filling(batch, most))
+        loop {
+            batch.reserve(1);
+            let (room, mut lent) = (most.min(batch.capacity()), Lent::from(&mut *batch));
+            let mut push = inlined(
+                #[inline(always)]
+                |item| {
+                    // A vector that cannot grow in the loop stays in registers.
+                    assert!(lent.value.len() < lent.value.capacity());
+                    lent.value.push(item);
+                    lent.value.len() < room
+                },
+            );
+            match self.as_mut().poll_run(cx, credit, &mut push) {
+                Run::Paused if room < most => {}
+                run => return run,
+            }
+        }
     }
 
     fn poll_run_dyn(

@@ -3,7 +3,7 @@
 use super::fanout::{Claim, Fanout, Gauge, Overflow, Reader};
 use super::prelude::*;
 use super::relay::Relay;
-use crate::core::run::{DynSource, counting_down, filling};
+use crate::core::run::{DynSource, counting_down};
 use crate::core::sync::{AtomicBool, AtomicUsize, Lock, Ordering};
 use crate::core::{Error, WINDOW, catch};
 use std::collections::VecDeque;
@@ -296,7 +296,10 @@ impl<T> Pump<T> {
                 ask if ask.is_open() && wanted == UNBOUNDED => {
                     upstream.as_mut().fill(cx, credit.for_run(), batch, most)
                 }
-                ask => counting_down(upstream.as_mut(), cx, credit, ask, &mut filling(batch, most)),
+                ask => counting_down(upstream.as_mut(), cx, credit, ask, &mut |item| {
+                    batch.push(item);
+                    batch.len() < most
+                }),
             };
             if let Run::Ended(end) = run {
                 self.upstream = Err(end);
