@@ -177,6 +177,18 @@ pub fn inlined<T, F: FnMut(T) -> bool>(each: F) -> F {
     each
 }
 
+/// `each`, which also notes that it was given an item.
+#[inline(always)]
+pub fn noting<T>(had_items: &mut bool, each: &mut impl FnMut(T) -> bool) -> impl FnMut(T) -> bool {
+    inlined(
+        #[inline(always)]
+        move |item| {
+            *had_items = true;
+            each(item)
+        },
+    )
+}
+
 /// Moves a field into a local for a loop, and back when dropped, also by a panic.
 ///
 /// Dropping the value itself on that path would take its address, and so keep it out of registers.

@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::core::run::noting;
 
 pin_project! {
     /// One source, and then the one that `next` chooses from how it ended: with an error, or with
@@ -62,17 +63,7 @@ where
         each: &mut impl FnMut(T) -> bool,
     ) -> Run<B::Error> {
         let (mut this, mut had_items) = (self.project(), false);
-        let run = this.first.as_mut().run(
-            cx,
-            credit,
-            &mut inlined(
-                #[inline(always)]
-                |item| {
-                    had_items = true;
-                    each(item)
-                },
-            ),
-        );
+        let run = this.first.as_mut().run(cx, credit, &mut noting(&mut had_items, each));
         *this.had_items |= had_items;
         match run {
             Run::Paused => return Run::Paused,

@@ -170,8 +170,7 @@ impl<T, E, F: FnOnce(Error) -> E> Source for Hop<T, E, F> {
                 spin(BURST);
             }
             // The item that returns credit goes through a single poll.
-            let most = usize::try_from(self.half_window - (self.taken - self.published) - 1)
-                .unwrap_or(UNBOUNDED);
+            let most = demand_left(self.taken + 1, self.published + self.half_window);
             let this = &mut *self;
             if this.items.run(most, &mut this.taken, credit, each) {
                 return Run::Paused;

@@ -1,5 +1,6 @@
 //! Sources that wrap an iterator, a stream, a future or a clock.
 
+use super::calls::finished;
 use super::input::emit_held;
 use super::prelude::*;
 use crate::core::run::Lent;
@@ -199,8 +200,8 @@ where
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let mut this = self.project();
-        if let Some(future) = this.future.as_mut().as_pin_mut() {
+        let this = self.project();
+        if this.future.is_some() {
             if !*this.started && credit.is_draining() {
                 return Poll::Ready(Signal::Complete);
             }
@@ -208,8 +209,7 @@ where
                 return Poll::Pending;
             }
             *this.started = true;
-            let output = ready!(future.poll(cx));
-            this.future.set(None);
+            let Some(output) = finished(this.future, cx) else { return Poll::Pending };
             match (this.settle)(output) {
                 Ok(item) => *this.held = item,
                 Err(error) => return Poll::Ready(Signal::Error(error)),

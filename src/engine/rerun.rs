@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::core::run::noting;
 use crate::rt::{Alarm, Deadline};
 use std::time::Duration;
 
@@ -102,17 +103,7 @@ where
         while self.as_mut().start(cx, credit).is_ready() {
             let (this, mut had_items) = (self.as_mut().project(), false);
             let Some(run) = this.run.as_pin_mut() else { return Run::Ended(Ok(())) };
-            let run = run.poll_run(
-                cx,
-                credit,
-                &mut inlined(
-                    #[inline(always)]
-                    |item| {
-                        had_items = true;
-                        each(item)
-                    },
-                ),
-            );
+            let run = run.poll_run(cx, credit, &mut noting(&mut had_items, each));
             *this.had_items |= had_items;
             match run {
                 Run::Ended(end) if self.as_mut().goes_on(&end, credit) => {}

@@ -4,7 +4,7 @@ use super::lane::Lane;
 use super::{Fanout, Refusal, State, Wakes};
 
 impl<T> Fanout<T> {
-    /// Gives one of `copies` to each reader, or none to any, and then hands back the first.
+    /// Gives one of `copies` to each reader, or none to any. A refusal hands back the first.
     /// `reserved` uses up a claimed slot. A refusal of `None` means that there were too few copies.
     #[inline(always)]
     pub fn deliver(
