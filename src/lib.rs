@@ -46,9 +46,11 @@ mod engine;
 mod flux;
 mod hot;
 #[cfg(all(test, creditflow_loom))]
-mod models;
+mod loom_tests;
 mod mono;
+mod operator;
 mod push;
+mod queue;
 pub mod rt;
 #[cfg(feature = "testkit")]
 pub mod testkit;
@@ -62,11 +64,10 @@ pub use connect::http;
 pub use connect::io;
 #[cfg(feature = "redis")]
 pub use connect::redis;
-pub use engine::cleanup::Ending;
-pub use engine::detour::Items;
-pub use engine::fanout::{Overflow, Reader, Refusal};
-pub use engine::multicast::Member;
-pub use engine::stop::Abandoned;
+pub use engine::lifecycle::cleanup::Ending;
+pub use engine::lifecycle::graceful_stop::Abandoned;
+pub use engine::shared::multicast::Member;
+pub use engine::shared::via_stream::Items;
 pub use flux::{
     AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Meter, Next, Reading, Retry,
     Retryable,
@@ -79,4 +80,5 @@ pub use mono::{BoxMono, Mono};
 pub use push::{
     FluxProcessor, FluxPublisher, Inlet, Processor, Publisher, Subscriber, Subscription,
 };
+pub use queue::fanout::{Overflow, Reader, Refusal};
 pub use rt::{Sleep, sleep, timeout};

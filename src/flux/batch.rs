@@ -1,7 +1,7 @@
 use super::filter::key_changes;
 use super::prelude::*;
-use crate::engine::batch::{Chunk, Cut, Sliding, Split, TimedChunk};
-use crate::engine::window::Windows;
+use crate::engine::hold::chunks::{Chunk, Cut, Sliding, Split, TimedChunk};
+use crate::engine::shared::window::Windows;
 
 /// # Batching
 ///

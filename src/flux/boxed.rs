@@ -1,6 +1,6 @@
 use super::Flux;
 use crate::core::run::DynSource;
-use crate::engine::prelude::*;
+use crate::operator::prelude::*;
 use std::sync::{Mutex, PoisonError};
 
 /// A flux whose type has a name. It is `Send`, `Sync` and `Unpin`, and keeps demand.

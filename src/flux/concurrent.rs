@@ -1,8 +1,8 @@
 use super::prelude::*;
-use crate::engine::concurrent::Concurrent;
-use crate::engine::keyed::Keyed;
-use crate::engine::order::{AsFinished, AsStarted};
-use crate::engine::then::Then;
+use crate::engine::concurrent::by_key::Keyed;
+use crate::engine::concurrent::map::Concurrent;
+use crate::engine::concurrent::order::{AsFinished, AsStarted};
+use crate::engine::sequential::then::Then;
 use std::hash::Hash;
 
 /// # Async calls

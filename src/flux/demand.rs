@@ -1,7 +1,7 @@
 use super::prelude::*;
-use crate::engine::fanout::Overflow;
-use crate::engine::queue::{Conflate, Lossy, Prefetch, Reduce};
-use crate::engine::step::Demand;
+use crate::engine::hold::buffer::{Conflate, Lossy, Prefetch, Reduce};
+use crate::operator::step::Demand;
+use crate::queue::fanout::Overflow;
 
 /// # Shaping demand
 ///

@@ -1,8 +1,8 @@
 use super::prelude::*;
-use crate::engine::follow::Follow;
-use crate::engine::leaf::Iter;
-use crate::engine::prelude::{Context, Credit};
-use crate::engine::step::{OnEnd, Prepared, Step, Stepped};
+use crate::engine::sequential::chain::Follow;
+use crate::engine::source::simple::Iter;
+use crate::operator::prelude::{Context, Credit};
+use crate::operator::step::{OnEnd, Prepared, Step, Stepped};
 use std::ops::ControlFlow;
 
 type Widen<E> = OnEnd<fn(Result<(), E>) -> Result<(), Error>>;

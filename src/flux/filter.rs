@@ -1,8 +1,8 @@
 use super::prelude::*;
-use crate::engine::prelude::{Context, Credit};
-use crate::engine::queue::Tail;
-use crate::engine::step::{Prepared, Step};
-use crate::engine::take::Take;
+use crate::engine::hold::buffer::Tail;
+use crate::engine::sequential::take::Take;
+use crate::operator::prelude::{Context, Credit};
+use crate::operator::step::{Prepared, Step};
 use std::collections::{HashSet, VecDeque};
 use std::hash::Hash;
 use std::ops::ControlFlow;

@@ -1,14 +1,14 @@
 use super::prelude::*;
-use crate::engine::expand::Expand;
-use crate::engine::fanout::Reader;
-use crate::engine::flatten::Flatten;
-use crate::engine::gather::Gather;
-use crate::engine::leaf::Iter;
-use crate::engine::merge::{Merge, MergeOrdered};
-use crate::engine::queue::Prefetch;
-use crate::engine::route::Route;
-use crate::engine::step::{OnEnd, Stepped};
-use crate::engine::switch::Switch;
+use crate::engine::concurrent::merge::{Merge, MergeOrdered};
+use crate::engine::hold::buffer::Prefetch;
+use crate::engine::sequential::expand::Expand;
+use crate::engine::sequential::flatten::Flatten;
+use crate::engine::sequential::switch::Switch;
+use crate::engine::shared::group_by::Route;
+use crate::engine::source::simple::Iter;
+use crate::operator::hold::Gather;
+use crate::operator::step::{OnEnd, Stepped};
+use crate::queue::fanout::Reader;
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
 

@@ -1,6 +1,6 @@
 use super::prelude::*;
-use crate::engine::cleanup::Ending;
-use crate::engine::step::{Demand, OnEnd};
+use crate::engine::lifecycle::cleanup::Ending;
+use crate::operator::step::{Demand, OnEnd};
 
 /// # Seeing inside
 impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {

@@ -1,6 +1,6 @@
 use super::Flux;
 use crate::core::sync::Lock;
-use crate::engine::prelude::*;
+use crate::operator::prelude::*;
 use crate::rt::Alarm;
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -29,9 +29,9 @@ pub use sources::IntoFlux;
 pub use terminals::{Cursor, Next};
 
 use crate::core::{Budget, WINDOW};
-use crate::engine::gather::Gather;
-use crate::engine::prelude::*;
-use crate::engine::step::{Sieve, Stepped};
+use crate::operator::hold::Gather;
+use crate::operator::prelude::*;
+use crate::operator::step::{Sieve, Stepped};
 use futures_core::{FusedStream, Stream};
 use std::fmt;
 
@@ -40,7 +40,7 @@ pub(crate) mod prelude {
     pub use super::Flux;
     pub(crate) use crate::core::positive;
     pub use crate::core::{BoxError, Error, Source, UNBOUNDED};
-    pub use crate::engine::step::Verdict;
+    pub use crate::operator::step::Verdict;
     pub use std::convert::{Infallible, identity};
     pub use std::time::Duration;
 }

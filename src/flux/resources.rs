@@ -1,7 +1,7 @@
 use super::prelude::*;
-use crate::engine::cleanup::{Cleanup, Ending, Finally};
-use crate::engine::flatten::Flatten;
-use crate::engine::stop::Stop;
+use crate::engine::lifecycle::cleanup::{Cleanup, Ending, Finally};
+use crate::engine::lifecycle::graceful_stop::Stop;
+use crate::engine::sequential::flatten::Flatten;
 use crate::rt::{Executor, Task};
 use futures_util::future::Either;
 

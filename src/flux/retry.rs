@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::engine::rerun::Rerun;
+use crate::engine::source::restart::Rerun;
 use std::hash::{BuildHasher, RandomState};
 
 /// When, and how soon, [`Flux::retry`] tries again.

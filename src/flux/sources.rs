@@ -1,7 +1,7 @@
 use super::prelude::*;
-use crate::engine::leaf::{Call, FromStream, Interval, Iter, Silent};
-use crate::engine::paged::Paged;
-use crate::engine::rerun::Rerun;
+use crate::engine::source::paged::Paged;
+use crate::engine::source::restart::Rerun;
+use crate::engine::source::simple::{Call, FromStream, Interval, Iter, Silent};
 use futures_core::Stream;
 use futures_util::{StreamExt, stream};
 use std::ops::RangeInclusive;

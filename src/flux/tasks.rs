@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::engine::hop::Hop;
+use crate::engine::task_hop::Hop;
 use crate::rt::{self, Executor, Spawned};
 use std::sync::Arc;
 

@@ -1,8 +1,8 @@
 use super::prelude::*;
 use crate::core::Budget;
-use crate::engine::fold::Fold;
-use crate::engine::forward::Forward;
-use crate::engine::prelude::*;
+use crate::engine::terminal::fold::Fold;
+use crate::engine::terminal::forward::Forward;
+use crate::operator::prelude::*;
 use crate::rt::block_on;
 use futures_core::{FusedFuture, FusedStream, Stream};
 use futures_util::sink::Sink;

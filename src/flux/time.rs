@@ -1,6 +1,6 @@
 use super::prelude::*;
-use crate::engine::pace::{Delay, Rhythm, Thin};
-use crate::engine::timeout::Timeout;
+use crate::engine::hold::timed::{Delay, Rhythm, Thin};
+use crate::engine::sequential::timeout::Timeout;
 use crate::rt::{Alarm, Clock, Deadline, Override};
 use std::time::Instant;
 

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::engine::detour::{Detour, Items};
+use crate::engine::shared::via_stream::{Detour, Items};
 use futures_core::Stream;
 use futures_util::StreamExt;
 

@@ -1,6 +1,6 @@
 use super::Emitter;
-use crate::engine::fanout::{Fanout, Overflow, Reader};
 use crate::flux::prelude::*;
+use crate::queue::fanout::{Fanout, Overflow, Reader};
 
 /// # Channels
 impl Flux<Infallible> {

@@ -1,8 +1,8 @@
 use crate::core::sync::{AtomicBool, Bell, Ordering};
 use crate::core::{BoxError, Error, catch};
-use crate::engine::fanout::{Fanout, Open, Overflow};
-use crate::engine::prelude::*;
 use crate::flux::Flux;
+use crate::operator::prelude::*;
+use crate::queue::fanout::{Fanout, Open, Overflow};
 use std::convert::identity;
 use std::sync::Arc;
 use std::task::Waker;

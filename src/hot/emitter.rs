@@ -2,7 +2,7 @@ use super::permit::{Permit, Permits};
 use super::refused::SubmitError;
 use crate::core::sync::{AtomicBool, Ordering};
 use crate::core::{BoxError, Error, positive};
-use crate::engine::fanout::{Claim, Fanout, Refusal};
+use crate::queue::fanout::{Claim, Fanout, Refusal};
 use crate::rt::{block_on, timeout};
 use futures_util::sink::Sink;
 use std::fmt;

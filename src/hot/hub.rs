@@ -1,4 +1,4 @@
-use crate::engine::multicast::{Broadcast, Door, Member, Partition, Settings};
+use crate::engine::shared::multicast::{Broadcast, Door, Member, Partition, Settings};
 use crate::flux::prelude::*;
 use crate::mono::Mono;
 use crate::push::{Publisher, Subscriber, serve};

@@ -1,6 +1,6 @@
 use super::emitter::{Copier, deliver};
 use super::refused::SubmitError;
-use crate::engine::fanout::Claim;
+use crate::queue::fanout::Claim;
 use std::fmt;
 
 /// Room for one item. Dropping it gives the room back.

@@ -1,8 +1,8 @@
 use super::Emitter;
 use crate::core::{Error, WINDOW, positive};
-use crate::engine::fanout::{Fanout, Overflow, Reader, Refusal};
 use crate::flux::Flux;
 use crate::push::{Publisher, Subscriber, serve};
+use crate::queue::fanout::{Fanout, Overflow, Reader, Refusal};
 use crate::rt::{Executor, Threads};
 use std::ops::Deref;
 use std::sync::Arc;

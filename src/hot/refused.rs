@@ -1,5 +1,5 @@
 use crate::core::{Error, ErrorKind};
-use crate::engine::fanout::Refusal;
+use crate::queue::fanout::Refusal;
 use std::fmt;
 
 /// An item that was not accepted, and why.

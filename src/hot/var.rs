@@ -1,7 +1,7 @@
 use super::publisher::copy_to_all;
 use crate::core::sync::Lock;
-use crate::engine::fanout::{Fanout, Open, Overflow};
 use crate::flux::prelude::*;
+use crate::queue::fanout::{Fanout, Open, Overflow};
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Deref;

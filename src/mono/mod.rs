@@ -5,8 +5,8 @@ mod reduce;
 mod sources;
 
 use crate::core::Budget;
-use crate::engine::prelude::*;
 use crate::flux::{Boxed, Flux};
+use crate::operator::prelude::*;
 
 /// A [`Mono`] whose type has a name.
 pub type BoxMono<'a, T, E> = Mono<Boxed<'a, T, E>>;

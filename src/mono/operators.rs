@@ -1,6 +1,6 @@
 use super::{BoxMono, Mono, once};
-use crate::engine::cleanup::Ending;
-use crate::engine::flatten::Flatten;
+use crate::engine::lifecycle::cleanup::Ending;
+use crate::engine::sequential::flatten::Flatten;
 use crate::flux::prelude::*;
 use crate::rt::Executor;
 

@@ -1,5 +1,5 @@
 use super::Mono;
-use crate::engine::queue::Reduce;
+use crate::engine::hold::buffer::Reduce;
 use crate::flux::infallibly;
 use crate::flux::prelude::*;
 use std::cmp;

@@ -3,9 +3,9 @@
 use super::{Publisher, Subscriber, Subscription};
 use crate::core::sync::{AtomicU64, Lock, Ordering};
 use crate::core::{Error, ErrorKind, WINDOW, demand_left, positive, target};
-use crate::engine::prelude::*;
-use crate::engine::ring::{RingEnd, Rx, Tx, ring};
 use crate::flux::Flux;
+use crate::operator::prelude::*;
+use crate::queue::ring::{RingEnd, Rx, Tx, ring};
 use std::convert::Infallible;
 use std::sync::Arc;
 

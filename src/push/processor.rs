@@ -3,9 +3,9 @@ use super::subscribe::Subscribe;
 use super::{Processor, Publisher, Subscriber, Subscription, serve};
 use crate::core::sync::Lock;
 use crate::core::{BoxError, Error, WINDOW};
-use crate::engine::multicast::{Broadcast, Door, Settings};
-use crate::engine::prelude::*;
+use crate::engine::shared::multicast::{Broadcast, Door, Settings};
 use crate::flux::Flux;
+use crate::operator::prelude::*;
 use crate::rt::Executor;
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 use crate::core::sync::Lock;
-use crate::engine::prelude::*;
 use crate::flux::Flux;
+use crate::operator::prelude::*;
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 use super::VirtualTime;
 use crate::core::Budget;
-use crate::engine::prelude::*;
+use crate::operator::prelude::*;
 use std::collections::VecDeque;
 use std::fmt::Debug;
 use std::time::Duration;

@@ -1,6 +1,6 @@
 use crate::core::{BoxError, Error, catch};
-use crate::engine::prelude::*;
 use crate::flux::Flux;
+use crate::operator::prelude::*;
 use bytes::Bytes;
 use futures_core::{FusedStream, Stream};
 use http_body::{Body, Frame};

@@ -21,8 +21,8 @@ pub use body::FluxBody;
 pub use bytes::Bytes;
 pub use event::Event;
 
-use crate::engine::prelude::*;
 use crate::flux::Flux;
+use crate::operator::prelude::*;
 use futures_core::Stream;
 use http_body::{Body, Frame};
 

@@ -1,8 +1,8 @@
 //! The engine that turns chunks of bytes into frames.
 
 use crate::core::{BoxError, Error};
-use crate::engine::input::emit_held;
-use crate::engine::prelude::*;
+use crate::operator::input::emit_held;
+use crate::operator::prelude::*;
 use bytes::BytesMut;
 use std::fmt;
 use tokio_util::codec::Decoder;

@@ -1,6 +1,6 @@
 //! The graceful stop of a source whose fetch can wait without end.
 
-use crate::engine::prelude::*;
+use crate::operator::prelude::*;
 
 /// What an [`Intake`] must not cut short.
 pub trait Duties<E> {

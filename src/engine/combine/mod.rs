@@ -1,0 +1,4 @@
+//! Operators with several inputs that are known from the start.
+
+pub mod many;
+pub mod two;

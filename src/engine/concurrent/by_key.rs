@@ -1,0 +1,148 @@
+use super::calls::Calls;
+use crate::operator::prelude::*;
+use std::collections::VecDeque;
+use std::collections::hash_map::{Entry, HashMap};
+use std::hash::Hash;
+
+/// Decides which item may start: one at a time for each key, in the order they came.
+pub struct Lines<K, T> {
+    /// Keys that have a call running or runnable, with the items that wait behind it.
+    busy: HashMap<K, VecDeque<T>>,
+    runnable: VecDeque<(K, T)>,
+    waiting: usize,
+}
+
+impl<K: Hash + Eq + Clone, T> Lines<K, T> {
+    fn new() -> Self {
+        Self { busy: HashMap::new(), runnable: VecDeque::new(), waiting: 0 }
+    }
+
+    fn push(&mut self, key: K, item: T) {
+        self.waiting += 1;
+        match self.busy.entry(key) {
+            Entry::Occupied(line) => line.into_mut().push_back(item),
+            Entry::Vacant(line) => {
+                self.runnable.push_back((line.key().clone(), item));
+                line.insert(VecDeque::new());
+            }
+        }
+    }
+
+    fn pop(&mut self) -> Option<(K, T)> {
+        self.runnable.pop_front().inspect(|_| self.waiting -= 1)
+    }
+
+    fn release(&mut self, key: K) {
+        match self.busy.get_mut(&key).and_then(VecDeque::pop_front) {
+            Some(item) => self.runnable.push_back((key, item)),
+            None => drop(self.busy.remove(&key)),
+        }
+    }
+}
+
+pin_project! {
+    /// A concurrent map that keeps order within each key.
+    pub struct Keyed<S, T, U, E, K, G, F, R, Fut> {
+        #[pin]
+        input: Input<S, E>,
+        closures: (G, F, R),
+        lines: Lines<K, T>,
+        calls: Calls<Fut, Option<K>>,
+        results: VecDeque<U>,
+        limit: usize,
+        window: usize,
+        started: bool,
+    }
+}
+
+impl<S, T, U, E, K: Hash + Eq + Clone, G, F, R, Fut> Keyed<S, T, U, E, K, G, F, R, Fut> {
+    /// The closures give an item's key, make its call, and settle the call's output.
+    pub fn new(source: Option<S>, limit: usize, window: usize, closures: (G, F, R)) -> Self {
+        let (input, lines, calls) = (Input::new(source), Lines::new(), Calls::new());
+        Self {
+            input,
+            closures,
+            lines,
+            calls,
+            results: VecDeque::new(),
+            limit,
+            window,
+            started: false,
+        }
+    }
+}
+
+impl<S, T, U, E, K, G, F, R, Fut> Source for Keyed<S, T, U, E, K, G, F, R, Fut>
+where
+    S: Source<Item = T, Error = E>,
+    K: Hash + Eq + Clone,
+    G: FnMut(&T) -> K,
+    F: FnMut(T) -> Fut,
+    R: Fn(Fut::Output) -> Result<U, E>,
+    Fut: Future,
+{
+    type Item = U;
+    type Error = E;
+
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let this = self.project();
+        let (mut input, lines, calls, results) = (this.input, this.lines, this.calls, this.results);
+        let (key_of, call, settle) = this.closures;
+        *this.started |= credit.demand() > 0;
+        let window = if *this.started { (*this.window).max(*this.limit) } else { 0 };
+        calls.collect();
+        loop {
+            let active = calls.len() + results.len();
+            let has_slot = active < *this.limit;
+            let finished = if let Some(finished) = calls.next_finished(cx, credit) {
+                Some(finished)
+            } else if has_slot && let Some((key, item)) = lines.pop() {
+                calls.start(call(item), Some(key))
+            } else if credit.is_open() && !results.is_empty() {
+                break;
+            } else {
+                // Reads ahead only to find work for a free slot.
+                let held = active + lines.waiting;
+                let ask =
+                    Ask::new(less(credit.demand().max(window), held), has_slot && held < window);
+                let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, ask) else { break };
+                lines.push(key_of(&item), item);
+                None
+            };
+            match finished.and_then(|(key, output)| Some((key?, settle(output)))) {
+                Some((key, Ok(result))) => {
+                    results.push_back(result);
+                    lines.release(key);
+                }
+                Some((_, Err(error))) => {
+                    input.as_mut().fail(error);
+                    calls.cancel(|_| true);
+                    *lines = Lines::new();
+                }
+                None => {}
+            }
+            if credit.spend(cx).is_pending() {
+                break;
+            }
+        }
+        if let Some(token) = credit.token()
+            && let Some(result) = results.pop_front()
+        {
+            return Poll::Ready(Signal::Next(result, token));
+        }
+        calls.park(cx);
+        if calls.len() + results.len() + lines.waiting == 0 {
+            input.poll_end()
+        } else {
+            Poll::Pending
+        }
+    }
+
+    fn backlog(&self) -> usize {
+        self.calls.len() + self.results.len() + self.lines.waiting + self.input.backlog()
+    }
+}

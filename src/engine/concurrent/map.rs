@@ -1,0 +1,270 @@
+//! Concurrent maps: up to `limit` calls in flight, with results in input or completion order.
+
+use super::calls::Calls;
+use super::order::Order;
+use crate::operator::prelude::*;
+
+pin_project! {
+    /// `settle` turns a call's output into a result, so that plain and `try_` forms share this.
+    pub struct Concurrent<S, E, F, K, Fut, O, G> {
+        #[pin]
+        input: Input<S, E>,
+        call: F,
+        settle: K,
+        calls: Calls<Fut, G>,
+        order: O,
+        limit: usize,
+        started: bool,
+    }
+}
+
+impl<S, E, F, K, Fut, O, G: Default> Concurrent<S, E, F, K, Fut, O, G> {
+    pub fn new(source: Option<S>, limit: usize, call: F, settle: K, order: O) -> Self {
+        Self {
+            input: Input::new(source),
+            call,
+            settle,
+            calls: Calls::new(),
+            order,
+            limit,
+            started: false,
+        }
+    }
+}
+
+impl<T, U, E, S, F, K, Fut, O, G> Source for Concurrent<S, E, F, K, Fut, O, G>
+where
+    S: Source<Item = T, Error = E>,
+    F: FnMut(T) -> Fut,
+    K: Fn(Fut::Output) -> Result<U, E>,
+    Fut: Future,
+    O: Order<U, Ticket = G>,
+    G: Copy + Default,
+{
+    type Item = U;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let this = self.project();
+        let (mut input, calls, order) = (this.input, this.calls, this.order);
+        *this.started |= credit.demand() > 0;
+        let limit = if *this.started { *this.limit } else { 0 };
+        let wanted = credit.demand().max(limit);
+
+        // Calls that are ready at once must not keep the others from being polled.
+        let mut others_may_starve = false;
+        let mut input_was_polled = false;
+        loop {
+            let held = order.held(calls.len());
+            if held >= limit {
+                break;
+            }
+            let Poll::Ready(Some(item)) =
+                input.as_mut().pull(cx, credit, Ask::open(less(wanted, held)))
+            else {
+                input_was_polled = true;
+                break;
+            };
+            let finished = calls.start((this.call)(item), order.ticket());
+            match (finished.map(|(ticket, output)| (ticket, (this.settle)(output))), credit.token())
+            {
+                (Some((_, Ok(result))), Some(token)) if held == 0 => {
+                    return Poll::Ready(Signal::Next(result, token));
+                }
+                (Some((ticket, result)), _) => {
+                    order.admit();
+                    record(input.as_mut(), calls, order, ticket, result);
+                    others_may_starve = true;
+                    if credit.is_open() && order.has_next() {
+                        break;
+                    }
+                }
+                (None, _) => order.admit(),
+            }
+            if credit.spend(cx).is_pending() {
+                break;
+            }
+        }
+
+        if others_may_starve || !(credit.is_open() && order.has_next()) {
+            record_woken(input.as_mut(), calls, order, &*this.settle, cx, credit);
+        }
+        if let Some(token) = credit.token()
+            && let Some(result) = order.next()
+        {
+            return Poll::Ready(Signal::Next(result, token));
+        }
+        let held = order.held(calls.len());
+        if !input_was_polled {
+            input.as_mut().tend(cx, credit, less(wanted, held));
+        }
+        calls.park(cx);
+        if held == 0 { input.poll_end() } else { Poll::Pending }
+    }
+
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(U) -> bool,
+    ) -> Run<E> {
+        // Two steady flows have a loop of their own. All else is left to single polls.
+        loop {
+            if let Some(run) = just_one(self.as_mut(), cx, credit, each) {
+                return run;
+            }
+            let this = self.as_mut().project();
+            let (mut input, calls, order) = (this.input, this.calls, this.order);
+
+            // Calls that are ready at once.
+            if order.held(calls.len()) == 0 {
+                let (mut vacancy, mut kept) = (calls.vacancy(), None);
+                let run = input.as_mut().run(
+                    cx,
+                    credit,
+                    &mut inlined(
+                        #[inline(always)]
+                        |item| {
+                            match vacancy.attempt((this.call)(item)).map(&*this.settle) {
+                                Some(Ok(result)) => return each(result),
+                                failed_or_pending => kept = Some(failed_or_pending),
+                            }
+                            false
+                        },
+                    ),
+                );
+                let ticket = order.ticket();
+                match (kept, run) {
+                    (Some(failed), _) => {
+                        order.admit();
+                        match failed {
+                            Some(result) => record(input.as_mut(), calls, order, ticket, result),
+                            None => calls.keep(ticket),
+                        }
+                    }
+                    (None, Run::Paused) => return Run::Paused,
+                    (None, Run::Waiting) => return Run::Waiting,
+                    (None, Run::Ended(_)) => {}
+                }
+                continue;
+            }
+
+            let start = (this.call, &*this.settle);
+            if let Some(run) =
+                keep_full(input, calls, order, *this.limit, start, (cx, credit), each)
+            {
+                return run;
+            }
+        }
+    }
+
+    fn backlog(&self) -> usize {
+        self.order.held(self.calls.len()) + self.input.backlog()
+    }
+}
+
+#[inline]
+fn record<S, U, E, Fut, O: Order<U>>(
+    input: Pin<&mut Input<S, E>>,
+    calls: &mut Calls<Fut, O::Ticket>,
+    order: &mut O,
+    ticket: O::Ticket,
+    result: Result<U, E>,
+) {
+    match result {
+        Ok(result) => order.finish(ticket, result),
+        Err(error) => {
+            input.fail(error);
+            calls.cancel(order.fail(ticket));
+        }
+    }
+}
+
+/// Polls the calls that were woken, and records their results.
+#[inline]
+fn record_woken<S, U, E, Fut: Future, O: Order<U>>(
+    mut input: Pin<&mut Input<S, E>>,
+    calls: &mut Calls<Fut, O::Ticket>,
+    order: &mut O,
+    settle: &impl Fn(Fut::Output) -> Result<U, E>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+) {
+    calls.collect();
+    while let Some((ticket, output)) = calls.next_finished(cx, credit) {
+        record(input.as_mut(), calls, order, ticket, settle(output));
+        if credit.spend(cx).is_pending() {
+            break;
+        }
+    }
+}
+
+/// Starts one call for each result that goes out, as long as the set is full.
+// A function of its own, so that the compiler knows that nothing else touches the arguments.
+#[inline(never)]
+fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
+    mut input: Pin<&mut Input<impl Source<Item = T, Error = E>, E>>,
+    calls: &mut Calls<Fut, O::Ticket>,
+    order: &mut O,
+    limit: usize,
+    (call, settle): (&mut impl FnMut(T) -> Fut, &impl Fn(Fut::Output) -> Result<U, E>),
+    (cx, credit): (&mut Context<'_>, Credit<'_>),
+    each: &mut impl FnMut(U) -> bool,
+) -> Option<Run<E>> {
+    if order.held(calls.len()) + 1 != limit {
+        return None;
+    }
+    while let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED)) {
+        let mut was_ready = calls.start(call(item), order.ticket());
+        order.admit();
+        let (mut run, mut unsent) = (None, None);
+        if was_ready.is_none() && order.has_next() {
+            run = Run::after(each(order.next()?), cx, credit);
+        } else if was_ready.is_none() {
+            calls.collect();
+            was_ready = calls.turn_over(
+                cx,
+                credit,
+                #[inline(always)]
+                |cx, ticket, output| {
+                    match settle(output) {
+                        Ok(result) if order.pass(ticket) => {
+                            run = Run::after(each(result), cx, credit)
+                        }
+                        result => unsent = Some((ticket, result)),
+                    }
+                    if run.is_some() || unsent.is_some() || order.has_next() {
+                        return None;
+                    }
+                    let Poll::Ready(Some(item)) =
+                        input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED))
+                    else {
+                        return None;
+                    };
+                    let ticket = order.ticket();
+                    order.admit();
+                    Some((call(item), ticket))
+                },
+            );
+        }
+        if let Some((ticket, output)) = was_ready {
+            record(input.as_mut(), calls, order, ticket, settle(output));
+            record_woken(input, calls, order, settle, cx, credit);
+            break;
+        }
+        if let Some((ticket, result)) = unsent {
+            record(input, calls, order, ticket, result);
+            break;
+        }
+        if run.is_some() || order.held(calls.len()) == limit {
+            return run;
+        }
+    }
+    None
+}

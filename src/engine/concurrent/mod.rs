@@ -1,0 +1,8 @@
+//! Operators that run many calls or inner fluxes at once.
+
+pub mod by_key;
+pub mod calls;
+pub mod map;
+pub mod merge;
+pub mod order;
+pub mod slots;

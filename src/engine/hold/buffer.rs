@@ -1,0 +1,207 @@
+//! Holders that queue or fold items, with no clock.
+
+use crate::core::Error;
+use crate::operator::hold::Holder;
+use crate::operator::prelude::*;
+use crate::queue::fanout::Overflow;
+use std::collections::VecDeque;
+
+/// Reads up to `capacity` items ahead.
+pub struct Prefetch<T> {
+    items: VecDeque<T>,
+    capacity: usize,
+}
+
+impl<T> Prefetch<T> {
+    pub fn new(capacity: usize) -> Self {
+        Self { items: VecDeque::new(), capacity }
+    }
+}
+
+impl<T, E> Holder<T, E> for Prefetch<T> {
+    type Item = T;
+
+    #[inline]
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        let held = self.items.len();
+        Ask::new(less(credit.demand().max(self.capacity), held), held < self.capacity)
+    }
+
+    #[inline]
+    fn pass(&mut self, item: T) -> Result<T, T> {
+        Ok(item)
+    }
+
+    #[inline]
+    fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
+        self.items.push_back(item);
+        Ok(())
+    }
+
+    #[inline]
+    fn release(&mut self, _: bool) -> Option<T> {
+        self.items.pop_front()
+    }
+
+    fn held(&self) -> usize {
+        self.items.len()
+    }
+}
+
+/// Stays open, and when full does as its policy says. It may have a capacity of 0.
+pub struct Lossy<T, E> {
+    items: VecDeque<T>,
+    capacity: usize,
+    overflow: Overflow,
+    fail: fn(Error) -> Result<(), E>,
+}
+
+impl<T, E> Lossy<T, E> {
+    pub fn new(capacity: usize, overflow: Overflow, fail: fn(Error) -> Result<(), E>) -> Self {
+        Self { items: VecDeque::new(), capacity, overflow, fail }
+    }
+}
+
+impl<T, E> Holder<T, E> for Lossy<T, E> {
+    type Item = T;
+
+    fn ask(&mut self, _: Credit<'_>) -> Ask {
+        Ask::new(UNBOUNDED, self.overflow != Overflow::Wait || self.items.len() < self.capacity)
+    }
+
+    #[inline]
+    fn pass(&mut self, item: T) -> Result<T, T> {
+        Ok(item)
+    }
+
+    fn accept(&mut self, item: T, credit: Credit<'_>) -> Result<(), E> {
+        if self.items.len() >= self.capacity && !credit.is_open() {
+            credit.report_dropped(1);
+            match self.overflow {
+                Overflow::DropOldest => drop(self.items.pop_front()),
+                Overflow::Fail => return (self.fail)(Error::overflow(self.capacity)),
+                Overflow::DropNewest | Overflow::Wait => return Ok(()),
+            }
+        }
+        self.items.push_back(item);
+        Ok(())
+    }
+
+    fn release(&mut self, _: bool) -> Option<T> {
+        self.items.pop_front()
+    }
+
+    fn held(&self) -> usize {
+        self.items.len()
+    }
+}
+
+/// The last `count` items, released at the end.
+pub struct Tail<T> {
+    items: VecDeque<T>,
+    count: usize,
+}
+
+impl<T> Tail<T> {
+    pub fn new(count: usize) -> Self {
+        Self { items: VecDeque::new(), count }
+    }
+}
+
+impl<T, E> Holder<T, E> for Tail<T> {
+    type Item = T;
+
+    #[inline]
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        Ask::like(credit.widened(UNBOUNDED))
+    }
+
+    #[inline]
+    fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
+        if self.items.len() == self.count && self.items.pop_front().is_none() {
+            return Ok(());
+        }
+        self.items.push_back(item);
+        Ok(())
+    }
+
+    #[inline]
+    fn release(&mut self, ended: bool) -> Option<T> {
+        if ended { self.items.pop_front() } else { None }
+    }
+
+    /// Which items were the last is known only from a completion.
+    fn failed(&mut self) {
+        self.items.clear();
+    }
+
+    fn held(&self) -> usize {
+        self.items.len()
+    }
+}
+
+/// Folds the whole input into one item, released at a completion.
+pub struct Reduce<T, F> {
+    total: Option<T>,
+    add: F,
+}
+
+impl<T, F> Reduce<T, F> {
+    pub fn new(add: F) -> Self {
+        Self { total: None, add }
+    }
+}
+
+impl<T, E, F: FnMut(T, T) -> Result<T, E>> Holder<T, E> for Reduce<T, F> {
+    type Item = T;
+
+    #[inline]
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        Ask::like(credit.widened(UNBOUNDED))
+    }
+
+    #[inline]
+    fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
+        self.total = Some(match self.total.take() {
+            Some(total) => (self.add)(total, item)?,
+            None => item,
+        });
+        Ok(())
+    }
+
+    #[inline]
+    fn release(&mut self, ended: bool) -> Option<T> {
+        self.total.take_if(|_| ended)
+    }
+
+    fn failed(&mut self) {
+        self.total = None;
+    }
+
+    fn held(&self) -> usize {
+        self.total.is_some().into()
+    }
+}
+
+/// Stays open, and folds whatever arrives while the consumer is busy.
+pub struct Conflate<T, F>(pub Reduce<T, F>);
+
+impl<T, E, F: FnMut(T, T) -> Result<T, E>> Holder<T, E> for Conflate<T, F> {
+    type Item = T;
+
+    fn ask(&mut self, _: Credit<'_>) -> Ask {
+        Ask::open(UNBOUNDED)
+    }
+
+    fn accept(&mut self, item: T, credit: Credit<'_>) -> Result<(), E> {
+        self.0.accept(item, credit)
+    }
+
+    fn release(&mut self, _: bool) -> Option<T> {
+        self.0.release(true)
+    }
+
+    fn held(&self) -> usize {
+        self.0.held()
+    }
+}

@@ -1,0 +1,242 @@
+//! Holders that put items into vectors.
+
+use crate::operator::hold::Holder;
+use crate::operator::prelude::*;
+use crate::rt::Alarm;
+use std::collections::VecDeque;
+use std::mem;
+use std::time::{Duration, Instant};
+
+/// The demand for items behind a demand for batches of `size`, when `held` are already here.
+#[inline]
+fn items_wanted(credit: Credit<'_>, size: usize, held: usize) -> usize {
+    less(credit.demand().saturating_mul(size), held)
+}
+
+/// Up to `size` items.
+pub struct Chunk<T> {
+    items: Vec<T>,
+    size: usize,
+}
+
+impl<T> Chunk<T> {
+    pub fn new(size: usize) -> Self {
+        Self { items: Vec::new(), size }
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.items.len() >= self.size
+    }
+}
+
+impl<T, E> Holder<T, E> for Chunk<T> {
+    type Item = Vec<T>;
+
+    #[inline]
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        Ask::new(items_wanted(credit, self.size, self.items.len()), credit.is_open())
+    }
+
+    #[inline]
+    fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
+        self.items.push(item);
+        Ok(())
+    }
+
+    #[inline]
+    fn release(&mut self, due: bool) -> Option<Vec<T>> {
+        (self.is_full() || due && !self.items.is_empty()).then(|| {
+            // Sized by the last chunk, so that memory follows use and a steady flow allocates once.
+            let next = Vec::with_capacity(self.items.len());
+            mem::replace(&mut self.items, next)
+        })
+    }
+
+    fn held(&self) -> usize {
+        self.items.len()
+    }
+}
+
+/// A chunk that is also due `wait` after its first item, or with no `wait` when the input is idle.
+pub struct TimedChunk<T> {
+    chunk: Chunk<T>,
+    wait: Option<Duration>,
+    since: Option<Instant>,
+    /// The length at which the chunk goes out: its size, or 1 once it is due.
+    threshold: usize,
+    seen: usize,
+    alarm: Alarm,
+}
+
+impl<T> TimedChunk<T> {
+    pub fn new(size: usize, wait: Option<Duration>) -> Self {
+        Self {
+            chunk: Chunk::new(size),
+            wait,
+            since: None,
+            threshold: size,
+            seen: 0,
+            alarm: Alarm::default(),
+        }
+    }
+}
+
+impl<T, E> Holder<T, E> for TimedChunk<T> {
+    type Item = Vec<T>;
+
+    /// The next chunk fills while the consumer is busy with the last.
+    #[inline]
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        Ask::new(
+            items_wanted(credit, self.chunk.size, self.chunk.items.len()),
+            !self.chunk.is_full(),
+        )
+    }
+
+    #[inline]
+    fn accept(&mut self, item: T, credit: Credit<'_>) -> Result<(), E> {
+        self.chunk.accept(item, credit)
+    }
+
+    #[inline]
+    fn release(&mut self, ended: bool) -> Option<Vec<T>> {
+        if self.chunk.items.len() < self.threshold && !ended {
+            return None;
+        }
+        (self.since, self.threshold, self.seen) = (None, self.chunk.size, 0);
+        Holder::<T, E>::release(&mut self.chunk, true)
+    }
+
+    /// The clock is first read here, in the poll of the chunk's first item, so that a chunk that
+    /// fills at once costs no timer.
+    fn idle(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) {
+        if self.chunk.items.is_empty() || self.chunk.is_full() {
+            return;
+        }
+        let due = match self.wait {
+            Some(wait) => self.alarm.poll_wait(cx, &mut self.since, wait).is_ready(),
+            // A spent budget is no idle input, but one that brought nothing new is as good as idle.
+            None => {
+                mem::replace(&mut self.seen, self.chunk.items.len()) == self.seen
+                    || !credit.is_spent()
+            }
+        };
+        // Under closed credit the chunk stays open, to be topped up when credit comes.
+        self.threshold = if due && credit.is_open() { 1 } else { self.chunk.size };
+    }
+
+    fn held(&self) -> usize {
+        self.chunk.items.len()
+    }
+}
+
+/// Where a chunk ends, relative to the item just seen.
+#[derive(Default)]
+pub struct Cut {
+    pub before: bool,
+    pub after: bool,
+}
+
+/// Chunks whose ends a closure chooses. It sees the open chunk and the next item.
+pub struct Split<T, F> {
+    open: Vec<T>,
+    closed: VecDeque<Vec<T>>,
+    cut: F,
+    joined: usize,
+}
+
+impl<T, F> Split<T, F> {
+    pub fn new(cut: F) -> Self {
+        Self { open: Vec::new(), closed: VecDeque::new(), cut, joined: 0 }
+    }
+
+    fn close(&mut self) {
+        if !self.open.is_empty() {
+            self.closed.push_back(mem::take(&mut self.open));
+        }
+    }
+}
+
+impl<T, E, F: FnMut(&[T], &T) -> Cut> Holder<T, E> for Split<T, F> {
+    type Item = Vec<T>;
+
+    /// The size of a chunk is unknown, so demand grows as it does behind a filter.
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        Ask::like(credit.widened(self.joined))
+    }
+
+    fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
+        let cut = (self.cut)(&self.open, &item);
+        if cut.before {
+            self.close();
+        }
+        self.joined = self.joined.saturating_add(usize::from(!self.open.is_empty()));
+        self.open.push(item);
+        if cut.after {
+            self.close();
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, ended: bool) -> Option<Vec<T>> {
+        if ended {
+            self.close();
+        }
+        self.closed.pop_front()
+    }
+
+    fn held(&self) -> usize {
+        self.open.len() + self.closed.iter().map(Vec::len).sum::<usize>()
+    }
+}
+
+/// Full runs of `size` items, each starting `step` after the one before.
+pub struct Sliding<T> {
+    run: VecDeque<T>,
+    size: usize,
+    step: usize,
+    /// How many items to pass over before the next run, when runs have gaps between them.
+    gap: usize,
+}
+
+impl<T> Sliding<T> {
+    pub fn new(size: usize, step: usize) -> Self {
+        Self { run: VecDeque::new(), size, step, gap: 0 }
+    }
+}
+
+impl<T: Clone, E> Holder<T, E> for Sliding<T> {
+    type Item = Vec<T>;
+
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        let first = self.gap.saturating_add(self.size - self.run.len());
+        let rest = less(credit.demand(), 1).saturating_mul(self.step);
+        Ask::new(
+            if credit.demand() == 0 { 0 } else { first.saturating_add(rest) },
+            credit.is_open(),
+        )
+    }
+
+    fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
+        match self.gap.checked_sub(1) {
+            Some(gap) => self.gap = gap,
+            None => self.run.push_back(item),
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, _: bool) -> Option<Vec<T>> {
+        (self.run.len() == self.size).then(|| {
+            let mut run = Vec::with_capacity(self.size);
+            run.extend(self.run.drain(..self.step.min(self.size)));
+            run.extend(self.run.iter().cloned());
+            self.gap = self.step.saturating_sub(self.size);
+            run
+        })
+    }
+
+    fn held(&self) -> usize {
+        if self.run.len() == self.size { self.size } else { 0 }
+    }
+}

@@ -1,0 +1,5 @@
+//! Operators that hold items and emit them later.
+
+pub mod buffer;
+pub mod chunks;
+pub mod timed;

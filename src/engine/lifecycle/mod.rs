@@ -1,0 +1,4 @@
+//! How a chain ends: its clean-up, and the graceful stop.
+
+pub mod cleanup;
+pub mod graceful_stop;

@@ -1,0 +1,9 @@
+//! Operators that work on one item, call or inner flux at a time.
+
+pub mod chain;
+pub mod expand;
+pub mod flatten;
+pub mod switch;
+pub mod take;
+pub mod then;
+pub mod timeout;

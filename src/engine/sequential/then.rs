@@ -1,0 +1,101 @@
+use crate::engine::concurrent::calls::finished;
+use crate::operator::input::emit_held;
+use crate::operator::prelude::*;
+
+pin_project! {
+    /// One call after another. `settle` turns a call's output into a result.
+    pub struct Then<S, E, F, K, Fut, U> {
+        #[pin]
+        input: Input<S, E>,
+        call: F,
+        settle: K,
+        #[pin]
+        running: Option<Fut>,
+        held: Option<U>,
+    }
+}
+
+impl<S, E, F, K, Fut, U> Then<S, E, F, K, Fut, U> {
+    #[inline]
+    pub fn new(source: Option<S>, call: F, settle: K) -> Self {
+        Self { input: Input::new(source), call, settle, running: None, held: None }
+    }
+}
+
+impl<T, U, E, S, F, K, Fut> Source for Then<S, E, F, K, Fut, U>
+where
+    S: Source<Item = T, Error = E>,
+    F: FnMut(T) -> Fut,
+    K: Fn(Fut::Output) -> Result<U, E>,
+    Fut: Future,
+{
+    type Item = U;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let mut this = self.project();
+        if this.running.is_none() && this.held.is_none() {
+            let Some(item) = ready!(this.input.as_mut().pull(cx, credit, Ask::like(credit))) else {
+                return this.input.poll_end();
+            };
+            this.running.set(Some((this.call)(item)));
+        }
+        match finished(this.running, cx).map(&*this.settle) {
+            Some(Ok(result)) => *this.held = Some(result),
+            Some(Err(error)) => return Poll::Ready(Signal::Error(error)),
+            None => {}
+        }
+        if let Some(next) = emit_held(this.held, credit) {
+            return Poll::Ready(next);
+        }
+        this.input.tend(cx, credit, less(credit.demand(), 1));
+        Poll::Pending
+    }
+
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(U) -> bool,
+    ) -> Run<E> {
+        if (self.running.is_some() || self.held.is_some())
+            && let Some(run) = just_one(self.as_mut(), cx, credit, each)
+        {
+            return run;
+        }
+        let (mut this, mut failure) = (self.project(), None);
+        let mut call_cx = Context::from_waker(cx.waker());
+        let mut call = inlined(
+            #[inline(always)]
+            |item| {
+                this.running.set(Some((this.call)(item)));
+                match finished(this.running.as_mut(), &mut call_cx).map(&*this.settle) {
+                    Some(Ok(result)) => return each(result),
+                    Some(Err(error)) => failure = Some(error),
+                    None => {}
+                }
+                false
+            },
+        );
+        match (this.input.as_mut().run(cx, credit, &mut call), failure) {
+            (_, Some(error)) => Run::Ended(Err(error)),
+            _ if this.running.is_some() => {
+                this.input.tend(cx, credit, UNBOUNDED);
+                Run::Waiting
+            }
+            (Run::Paused, _) => Run::Paused,
+            (Run::Waiting, _) => Run::Waiting,
+            (Run::Ended(_), _) => Run::Ended(this.input.finish()),
+        }
+    }
+
+    fn backlog(&self) -> usize {
+        usize::from(self.running.is_some() || self.held.is_some()) + self.input.backlog()
+    }
+}

@@ -1,0 +1,5 @@
+//! Where items start.
+
+pub mod paged;
+pub mod restart;
+pub mod simple;

@@ -1,0 +1,4 @@
+//! The queues that threads share.
+
+pub mod fanout;
+pub mod ring;
