@@ -63,13 +63,13 @@ pub fn spin(pauses: u32) {
 /// condition and then calls `ring`. Each side has a `SeqCst` fence between its store and its load,
 /// so at least one of them sees the other.
 #[derive(Default)]
-pub struct Bell {
+pub struct WakerCell {
     listening: AtomicBool,
     waker: Lock<Option<Waker>>,
 }
 
-impl Bell {
-    pub fn listen(&self, waker: &Waker) {
+impl WakerCell {
+    pub fn register(&self, waker: &Waker) {
         let waker = waker.clone();
         let mut slot = self.waker.lock();
         let _stale = slot.replace(waker);
@@ -81,28 +81,28 @@ impl Bell {
     /// Is ready with what `check` finds, and otherwise has the task woken by the next ring.
     pub fn watch<T>(&self, waker: &Waker, check: impl Fn() -> Option<T>) -> Poll<T> {
         let found = check().or_else(|| {
-            self.listen(waker);
+            self.register(waker);
             check()
         });
         found.map_or(Poll::Pending, Poll::Ready)
     }
 
     #[inline]
-    pub fn ring(&self) {
+    pub fn notify(&self) {
         fence(Ordering::SeqCst);
-        self.ring_unfenced();
+        self.notify_unfenced();
     }
 
     /// May miss a listener that has only just arrived, so a `ring` must follow before long.
     #[inline]
-    pub fn ring_unfenced(&self) {
-        if self.is_listening() {
+    pub fn notify_unfenced(&self) {
+        if self.is_registered() {
             self.wake();
         }
     }
 
     #[inline]
-    pub fn is_listening(&self) -> bool {
+    pub fn is_registered(&self) -> bool {
         self.listening.load(Ordering::Relaxed)
     }
 

@@ -4,7 +4,9 @@
 //! it wants to reach. The producer may send until the target, and at most a window past `taken`.
 
 use crate::core::run::{can_run, counting_down};
-use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, BURST, Bell, Ordering, fence, spin};
+use crate::core::sync::{
+    AtomicBool, AtomicU64, AtomicUsize, BURST, Ordering, WakerCell, fence, spin,
+};
 use crate::core::{Budget, Error, catch, demand_left, target};
 use crate::operator::prelude::*;
 use crate::queue::ring::{RingEnd, Rx, Tx, ring};
@@ -15,12 +17,12 @@ use std::task::Waker;
 /// The source's own end, or what became of its task.
 type Outcome<E> = Result<Result<(), E>, Error>;
 
-struct Link<E> {
+struct HopState<E> {
     taken: AtomicU64,
     target: AtomicU64,
     cancelled: AtomicBool,
     draining: AtomicBool,
-    producer: Bell,
+    producer: WakerCell,
     ending: RingEnd<Outcome<E>>,
     dropped: AtomicU64,
     /// The source's backlog, kept up to date only during a graceful stop.
@@ -29,7 +31,7 @@ struct Link<E> {
 
 /// The consumer's side. Its type does not mention the source's.
 pub struct Hop<T, E, F> {
-    link: Arc<Link<E>>,
+    link: Arc<HopState<E>>,
     items: Rx<T>,
     start: Option<Box<dyn FnOnce() + Send>>,
     lost: Option<F>,
@@ -49,12 +51,12 @@ impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
     where
         S: Source<Item = T, Error = E> + Send + 'static,
     {
-        let link = Arc::new(Link {
+        let link = Arc::new(HopState {
             taken: AtomicU64::new(0),
             target: AtomicU64::new(0),
             cancelled: AtomicBool::new(false),
             draining: AtomicBool::new(false),
-            producer: Bell::default(),
+            producer: WakerCell::default(),
             ending: RingEnd::new(),
             dropped: AtomicU64::new(0),
             backlog: AtomicUsize::new(0),
@@ -102,7 +104,7 @@ impl<T, E, F: FnOnce(Error) -> E> Hop<T, E, F> {
         self.link.taken.store(self.taken, Ordering::Relaxed);
         self.link.target.store(target, Ordering::Relaxed);
         self.link.draining.store(self.draining, Ordering::Relaxed);
-        self.link.producer.ring();
+        self.link.producer.notify();
         self.report_dropped(credit);
     }
 
@@ -187,8 +189,8 @@ impl<T, E, F> Drop for Hop<T, E, F> {
     fn drop(&mut self) {
         self.link.cancelled.store(true, Ordering::Relaxed);
         // This stops a busy producer after its next item, and the bell reaches an idle one.
-        self.link.ending.reader.listen(Waker::noop());
-        self.link.producer.ring();
+        self.link.ending.reader.register(Waker::noop());
+        self.link.producer.notify();
     }
 }
 
@@ -224,14 +226,14 @@ impl<T, E, S: Source<Item = T, Error = E>> Future for Pump<S, T, E> {
 }
 
 struct Sender<T, E> {
-    link: Arc<Link<E>>,
+    link: Arc<HopState<E>>,
     items: Tx<T>,
     sent: u64,
     window: u64,
     may_block: bool,
 }
 
-impl<E> Link<E> {
+impl<E> HopState<E> {
     /// The count up to which to send, the target, and whether a graceful stop is under way.
     fn terms(&self, window: u64) -> (u64, u64, bool) {
         let target = self.target.load(Ordering::Relaxed);
@@ -262,7 +264,7 @@ impl<T, E> Sender<T, E> {
             let (run, sent) = send(source.as_mut(), items, room, consumer, cx, credit, ask);
             self.sent += sent as u64;
             if sent > 0 {
-                link.ending.reader.ring_unfenced();
+                link.ending.reader.notify_unfenced();
             }
             match run {
                 Run::Ended(end) => break Poll::Ready(end),
@@ -270,7 +272,7 @@ impl<T, E> Sender<T, E> {
                 Run::Paused => break Poll::Pending,
                 Run::Waiting => {}
             }
-            link.producer.listen(cx.waker());
+            link.producer.register(cx.waker());
             let unchanged = link.terms(window) == terms && !link.cancelled.load(Ordering::Relaxed);
             if unchanged || credit.spend(cx).is_pending() {
                 break Poll::Pending;
@@ -283,7 +285,7 @@ impl<T, E> Sender<T, E> {
             link.dropped.fetch_add(budget.credit().dropped(), Ordering::Relaxed);
         }
         if !may_block && self.sent > sent_before {
-            link.ending.reader.ring();
+            link.ending.reader.notify();
         }
         polled
     }
@@ -302,7 +304,7 @@ fn send<S: Source>(
     source: Pin<&mut S>,
     items: &mut Tx<S::Item>,
     room: usize,
-    consumer: &Bell,
+    consumer: &WakerCell,
     cx: &mut Context<'_>,
     credit: Credit<'_>,
     ask: Ask,
@@ -316,7 +318,7 @@ fn send<S: Source>(
             if credit.may_block() {
                 fence(Ordering::SeqCst);
             }
-            left > 0 && !consumer.is_listening()
+            left > 0 && !consumer.is_registered()
         },
     );
     // With no fence in it, the loop of a run compiles to much faster code.

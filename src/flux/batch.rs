@@ -16,7 +16,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     #[doc(alias("buffer"))]
     #[track_caller]
     pub fn chunks(self, size: usize) -> Flux<impl Source<Item = Vec<T>, Error = E>> {
-        self.gather(Chunk::new(positive("size", size)))
+        self.hold(Chunk::new(positive("size", size)))
     }
 
     /// Chunks of `size` items, or of what there is `wait` after a chunk's first. The next chunk
@@ -34,7 +34,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         size: usize,
         wait: Duration,
     ) -> Flux<impl Source<Item = Vec<T>, Error = E>> {
-        self.gather(TimedChunk::new(positive("size", size), Some(wait)))
+        self.hold(TimedChunk::new(positive("size", size), Some(wait)))
     }
 
     /// Chunks of whatever is ready, up to `size` items. It never waits to fill one.
@@ -45,7 +45,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[track_caller]
     pub fn ready_chunks(self, size: usize) -> Flux<impl Source<Item = Vec<T>, Error = E>> {
-        self.gather(TimedChunk::new(positive("size", size), None))
+        self.hold(TimedChunk::new(positive("size", size), None))
     }
 
     /// Chunks that each end with an item for which `is_last` holds.
@@ -62,7 +62,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn cut<T>(mut is_last: impl FnMut(&T) -> bool) -> impl FnMut(&[T], &T) -> Cut {
             move |_, item| Cut { before: false, after: is_last(item) }
         }
-        self.gather(Split::new(cut(is_last)))
+        self.hold(Split::new(cut(is_last)))
     }
 
     /// Runs of items with the same key.
@@ -79,7 +79,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn cut<T>(mut is_first: impl FnMut(&T) -> bool) -> impl FnMut(&[T], &T) -> Cut {
             move |_, item| Cut { before: is_first(item), after: false }
         }
-        self.gather(Split::new(cut(key_changes(key))))
+        self.hold(Split::new(cut(key_changes(key))))
     }
 
     /// Chunks that weigh at most `max_weight`. A heavier item is a chunk of its own.
@@ -104,7 +104,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
                 Cut { before, after: total >= max }
             }
         }
-        self.gather(Split::new(cut(positive("max_weight", max_weight), weigh)))
+        self.hold(Split::new(cut(positive("max_weight", max_weight), weigh)))
     }
 
     /// Every full run of `size` items, each starting `step` items after the one before.
@@ -118,7 +118,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     where
         T: Clone,
     {
-        self.gather(Sliding::new(positive("size", size), positive("step", step)))
+        self.hold(Sliding::new(positive("size", size), positive("step", step)))
     }
 
     /// Like [`chunks`](Self::chunks), but each is a flux, emitted with its first item.

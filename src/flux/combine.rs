@@ -2,7 +2,7 @@ use super::prelude::*;
 use crate::engine::combine::many::{Heads, Least, Row, Winner};
 use crate::engine::combine::two::{Interleave, Latest, Select, WithLatest, Zip};
 use crate::engine::concurrent::merge::Merge;
-use crate::engine::sequential::chain::Follow;
+use crate::engine::sequential::chain::Chain;
 use crate::engine::sequential::flatten::Flatten;
 use crate::engine::source::simple::Iter;
 use crate::operator::prelude::{Context, Credit, Pin};
@@ -29,7 +29,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn next<B, E>(other: B) -> impl FnOnce(Result<bool, E>) -> Result<Option<B>, E> {
             move |end| end.map(|_| Some(other))
         }
-        self.wrap(|source| Follow::new(source, next(other)))
+        self.wrap(|source| Chain::new(source, next(other)))
     }
 
     /// Emits `items` first.
@@ -60,7 +60,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn next<B, E>(other: B) -> impl FnOnce(Result<bool, E>) -> Result<Option<B>, E> {
             move |end| end.map(|had_items| (!had_items).then_some(other))
         }
-        self.wrap(|source| Follow::new(source, next(other)))
+        self.wrap(|source| Chain::new(source, next(other)))
     }
 
     /// The items of this flux, or if it has none, `item`.
@@ -274,7 +274,7 @@ impl Flux<Infallible> {
         };
         let fluxes: Vec<_> = fluxes.into_iter().enumerate().map(marked).collect();
         let (mut latest, mut missing) = (vec![None; fluxes.len()], fluxes.len());
-        Flux::merge_all(fluxes).sieve(move |marked: Option<(usize, I::Item)>| {
+        Flux::merge_all(fluxes).filter_map_step(move |marked: Option<(usize, I::Item)>| {
             // With one flux empty there will never be a full row.
             let Some((index, item)) = marked else { return Verdict::End(Ok(())) };
             missing -= usize::from(latest[index].replace(item).is_none());

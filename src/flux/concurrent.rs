@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::engine::concurrent::by_key::Keyed;
+use crate::engine::concurrent::by_key::ByKey;
 use crate::engine::concurrent::map::Concurrent;
 use crate::engine::concurrent::order::{AsFinished, AsStarted};
 use crate::engine::sequential::then::Then;
@@ -148,7 +148,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         call: impl FnMut(T) -> Fut,
     ) -> Flux<impl Source<Item = Fut::Output, Error = E>> {
         let (limit, window) = (positive("limit", limit), self.window);
-        self.wrap(|source| Keyed::new(source, limit, window, (key, call, Ok)))
+        self.wrap(|source| ByKey::new(source, limit, window, (key, call, Ok)))
     }
 
     /// [`map_by_key`](Self::map_by_key) with calls that may fail. A failure drops the other calls.
@@ -171,6 +171,6 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         Fut: Future<Output = Result<U, E>>,
     {
         let (limit, window) = (positive("limit", limit), self.window);
-        self.wrap(|source| Keyed::new(source, limit, window, (key, call, identity)))
+        self.wrap(|source| ByKey::new(source, limit, window, (key, call, identity)))
     }
 }

@@ -19,7 +19,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[track_caller]
     pub fn prefetch(self, count: usize) -> Flux<impl Source<Item = T, Error = E>> {
-        self.gather(Prefetch::new(positive("count", count)))
+        self.hold(Prefetch::new(positive("count", count)))
     }
 
     /// Caps the demand that upstream sees.
@@ -69,7 +69,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     where
         E: Into<BoxError>,
     {
-        self.widen().gather(Lossy::new(positive("capacity", capacity), overflow, Err))
+        self.widen().hold(Lossy::new(positive("capacity", capacity), overflow, Err))
     }
 
     /// Drops the items that arrive while the consumer is busy.
@@ -80,7 +80,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("onBackpressureDrop"))]
     pub fn on_backpressure_drop(self) -> Flux<impl Source<Item = T, Error = E>> {
-        self.gather(Lossy::new(0, Overflow::DropNewest, |_| Ok(())))
+        self.hold(Lossy::new(0, Overflow::DropNewest, |_| Ok(())))
     }
 
     /// Keeps only the newest of the items that arrive while the consumer is busy.
@@ -91,7 +91,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("onBackpressureLatest"))]
     pub fn on_backpressure_latest(self) -> Flux<impl Source<Item = T, Error = E>> {
-        self.gather(Lossy::new(1, Overflow::DropOldest, |_| Ok(())))
+        self.hold(Lossy::new(1, Overflow::DropOldest, |_| Ok(())))
     }
 
     /// Merges the items that arrive while the consumer is busy into one.
@@ -101,7 +101,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(values(Flux::iter(1..=4).conflate(|a, b| a + b).delay_each(ms(1))), [1, 9]);
     /// ```
     pub fn conflate(self, merge: impl FnMut(T, T) -> T) -> Flux<impl Source<Item = T, Error = E>> {
-        self.gather(Conflate(Reduce::new(infallibly(merge))))
+        self.hold(Conflate(Reduce::new(infallibly(merge))))
     }
 }
 

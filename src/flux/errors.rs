@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::engine::sequential::chain::Follow;
+use crate::engine::sequential::chain::Chain;
 use crate::engine::source::simple::Iter;
 use crate::operator::prelude::{Context, Credit};
 use crate::operator::step::{OnEnd, Prepared, Step, Stepped};
@@ -52,7 +52,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         ) -> impl FnOnce(Result<bool, E>) -> Result<Option<I>, E2> {
             move |end| Ok(end.err().map(fallback))
         }
-        self.wrap(|source| Follow::new(source, next(fallback)))
+        self.wrap(|source| Chain::new(source, next(fallback)))
     }
 
     /// Ends with `item` in place of an error.

@@ -23,7 +23,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn judge<T, E>(mut test: impl FnMut(&T) -> bool) -> impl FnMut(T) -> Verdict<T, E> {
             move |item| if test(&item) { Verdict::Emit(item) } else { Verdict::Skip }
         }
-        self.sieve(judge(test))
+        self.filter_map_step(judge(test))
     }
 
     /// Replaces each item, or drops it.
@@ -40,7 +40,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn judge<T, U, E>(mut f: impl FnMut(T) -> Option<U>) -> impl FnMut(T) -> Verdict<U, E> {
             move |item| f(item).into()
         }
-        self.sieve(judge(f))
+        self.filter_map_step(judge(f))
     }
 
     /// Keeps the items that pass an async test, which run one at a time.
@@ -92,7 +92,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn judge<T, E>(mut test: impl FnMut(&T) -> bool) -> impl FnMut(T) -> Verdict<T, E> {
             move |item| if test(&item) { Verdict::Emit(item) } else { Verdict::End(Ok(())) }
         }
-        self.sieve(judge(test))
+        self.filter_map_step(judge(test))
     }
 
     /// Items up to and including the first for which `is_last` holds.
@@ -117,7 +117,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("takeLast"))]
     pub fn take_last(self, count: usize) -> Flux<impl Source<Item = T, Error = E>> {
-        self.gather(Tail::new(count))
+        self.hold(Tail::new(count))
     }
 
     /// All but the first `count` items.
@@ -166,7 +166,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
                 if newest.len() > count { newest.pop_front().into() } else { Verdict::Skip }
             }
         }
-        self.sieve(judge(count))
+        self.filter_map_step(judge(count))
     }
 
     /// Drops items that have been seen before. It remembers every distinct item.

@@ -6,7 +6,7 @@ use crate::engine::sequential::flatten::Flatten;
 use crate::engine::sequential::switch::Switch;
 use crate::engine::shared::group_by::Route;
 use crate::engine::source::simple::Iter;
-use crate::operator::hold::Gather;
+use crate::operator::hold::Holding;
 use crate::operator::step::{OnEnd, Stepped};
 use crate::queue::fanout::Reader;
 use std::hash::Hash;
@@ -93,8 +93,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn inner<T, U, E, I>(
             window: usize,
             mut open: impl FnMut(T) -> I,
-        ) -> impl FnMut(T) -> Gather<I, E, Prefetch<U>> {
-            move |item| Gather::new(Some(open(item)), Prefetch::new(window))
+        ) -> impl FnMut(T) -> Holding<I, E, Prefetch<U>> {
+            move |item| Holding::new(Some(open(item)), Prefetch::new(window))
         }
         let (limit, window) = (positive("limit", limit), self.window);
         self.wrap(|source| MergeOrdered::new(source, limit, inner::<T, U, E, I>(window, open)))

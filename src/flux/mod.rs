@@ -29,9 +29,9 @@ pub use sources::IntoFlux;
 pub use terminals::{Cursor, Next};
 
 use crate::core::{Budget, WINDOW};
-use crate::operator::hold::Gather;
+use crate::operator::hold::Holding;
 use crate::operator::prelude::*;
-use crate::operator::step::{Sieve, Stepped};
+use crate::operator::step::{FilterMap, Stepped};
 use futures_core::{FusedStream, Stream};
 use std::fmt;
 
@@ -93,13 +93,13 @@ impl<S> Flux<S> {
     }
 
     #[inline]
-    pub(crate) fn sieve<F>(self, judge: F) -> Flux<Stepped<S, Sieve<F>>> {
-        self.step(Sieve::new(judge))
+    pub(crate) fn filter_map_step<F>(self, judge: F) -> Flux<Stepped<S, FilterMap<F>>> {
+        self.step(FilterMap::new(judge))
     }
 
     #[inline]
-    pub(crate) fn gather<E, H>(self, holder: H) -> Flux<Gather<S, E, H>> {
-        self.wrap(|source| Gather::new(source, holder))
+    pub(crate) fn hold<E, H>(self, holder: H) -> Flux<Holding<S, E, H>> {
+        self.wrap(|source| Holding::new(source, holder))
     }
 }
 

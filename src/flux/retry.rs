@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::engine::source::restart::Rerun;
+use crate::engine::source::restart::Restart;
 use std::hash::{BuildHasher, RandomState};
 
 /// When, and how soon, [`Flux::retry`] tries again.
@@ -135,7 +135,7 @@ impl Flux<Infallible> {
             retries = done.saturating_add(1).min(UNBOUNDED - 1);
             (done < policy.times && policy.test.is_retryable(error)).then(|| policy.pause(done))
         };
-        Flux::new(Rerun::new(move || Some(factory()), again))
+        Flux::new(Restart::new(move || Some(factory()), again))
     }
 
     /// Runs `runs` fluxes one after another, with `pause` between them, unless one fails.
@@ -155,6 +155,6 @@ impl Flux<Infallible> {
             left = crate::core::less(left, 1);
             (end.is_ok() && left > 0).then_some(pause)
         };
-        Flux::new(Rerun::new(move || (runs > 0).then(&mut factory), again))
+        Flux::new(Restart::new(move || (runs > 0).then(&mut factory), again))
     }
 }

@@ -1,6 +1,6 @@
 use super::prelude::*;
 use crate::engine::source::paged::Paged;
-use crate::engine::source::restart::Rerun;
+use crate::engine::source::restart::Restart;
 use crate::engine::source::simple::{Call, FromStream, Interval, Iter, Silent};
 use futures_core::Stream;
 use futures_util::{StreamExt, stream};
@@ -133,7 +133,7 @@ impl Flux<Infallible> {
         factory: impl FnOnce() -> I,
     ) -> Flux<impl Source<Item = I::Item, Error = I::Error>> {
         let mut factory = Some(factory);
-        Flux::new(Rerun::new(move || factory.take().map(|make| make()), |_: &_, _| None))
+        Flux::new(Restart::new(move || factory.take().map(|make| make()), |_: &_, _| None))
     }
 
     /// Makes each item, and the next state, from a state. `None` completes.

@@ -253,7 +253,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Cursor<S, E> {
         poll_fn(|cx| {
             let polled = future.as_mut().poll(cx);
             if polled.is_pending() {
-                self.input.as_mut().tend(cx, Budget::full().credit(), UNBOUNDED);
+                self.input.as_mut().poll_closed(cx, Budget::full().credit(), UNBOUNDED);
             }
             polled
         })

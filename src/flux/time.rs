@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::engine::hold::timed::{Delay, Rhythm, Thin};
+use crate::engine::hold::timed::{Delay, Schedule, Throttle};
 use crate::engine::sequential::timeout::Timeout;
 use crate::rt::{Alarm, Clock, Deadline, Override};
 use std::time::Instant;
@@ -50,7 +50,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     #[doc(alias("delaySequence"))]
     pub fn delay(self, wait: Duration) -> Flux<impl Source<Item = T, Error = E>> {
         let window = self.window;
-        self.gather(Delay::new(Some(window), after(wait)))
+        self.hold(Delay::new(Some(window), after(wait)))
     }
 
     /// Waits before each item, one after another.
@@ -61,7 +61,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("delayElements"))]
     pub fn delay_each(self, wait: Duration) -> Flux<impl Source<Item = T, Error = E>> {
-        self.gather(Delay::new(None, after(wait)))
+        self.hold(Delay::new(None, after(wait)))
     }
 
     /// Slows the flux to one item each `period`, with up to `burst` at once after a quiet time.
@@ -92,7 +92,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         let extra = positive("burst", burst) - 1;
         let slack =
             u32::try_from(extra).map_or(Duration::MAX, |extra| period.saturating_mul(extra));
-        self.gather(Delay::new(None, schedule(slack, period)))
+        self.hold(Delay::new(None, schedule(slack, period)))
     }
 
     /// Emits an item once `quiet` has passed with no newer one. The end flushes the last.
@@ -104,10 +104,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("sampleTimeout"))]
     pub fn debounce(self, quiet: Duration) -> Flux<impl Source<Item = T, Error = E>> {
-        fn rhythm(quiet: Duration) -> impl Rhythm {
+        fn schedule(quiet: Duration) -> impl Schedule {
             move |now, _| Some(Deadline::after(now, quiet))
         }
-        self.gather(Thin::new(rhythm(quiet)))
+        self.hold(Throttle::new(schedule(quiet)))
     }
 
     /// Emits the newest item of each `period`, counted from the first demand. The end flushes the last.
@@ -124,7 +124,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     #[track_caller]
     pub fn sample(self, period: Duration) -> Flux<impl Source<Item = T, Error = E>> {
         assert!(!period.is_zero(), "`period` must not be zero");
-        self.gather(Thin::new(Sample { period, start: None }))
+        self.hold(Throttle::new(Sample { period, start: None }))
     }
 
     /// Emits an item, and then drops items for `period`.
@@ -136,7 +136,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("sampleFirst"))]
     pub fn throttle_first(self, period: Duration) -> Flux<impl Source<Item = T, Error = E>> {
-        fn rhythm(period: Duration) -> impl Rhythm {
+        fn schedule(period: Duration) -> impl Schedule {
             let mut shut_until: Option<Deadline> = None;
             move |now, waiting: Option<Deadline>| {
                 let passes =
@@ -147,7 +147,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
                 })
             }
         }
-        self.gather(Thin::new(rhythm(period)))
+        self.hold(Throttle::new(schedule(period)))
     }
 
     /// Emits an item at once, and then the newest at most once each `period`. The end flushes the last.
@@ -158,7 +158,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(timeline(throttled), [(0, 'a'), (10, 'c'), (40, 'd')]);
     /// ```
     pub fn throttle_latest(self, period: Duration) -> Flux<impl Source<Item = T, Error = E>> {
-        fn rhythm(period: Duration) -> impl Rhythm {
+        fn schedule(period: Duration) -> impl Schedule {
             let mut next_free: Option<Deadline> = None;
             move |now, waiting: Option<Deadline>| {
                 waiting.or_else(|| {
@@ -171,7 +171,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
                 })
             }
         }
-        self.gather(Thin::new(rhythm(period)))
+        self.hold(Throttle::new(schedule(period)))
     }
 
     /// Pairs each item with the time at which it passed.
@@ -211,7 +211,7 @@ struct Sample {
     start: Option<Instant>,
 }
 
-impl Rhythm for Sample {
+impl Schedule for Sample {
     fn start(&mut self, now: Instant) {
         self.start = Some(now);
     }

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::engine::shared::via_stream::{Detour, Items};
+use crate::engine::shared::via_stream::{Items, ViaStream};
 use futures_core::Stream;
 use futures_util::StreamExt;
 
@@ -16,7 +16,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn judge<T, U, E>(mut f: impl FnMut(T) -> U) -> impl FnMut(T) -> Verdict<U, E> {
             move |item| Verdict::Emit(f(item))
         }
-        self.sieve(judge(f))
+        self.filter_map_step(judge(f))
     }
 
     /// Replaces each item, or fails. As in every `try_` operator, the error has the flux's own type:
@@ -35,7 +35,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn judge<T, U, E>(mut f: impl FnMut(T) -> Result<U, E>) -> impl FnMut(T) -> Verdict<U, E> {
             move |item| f(item).map_or_else(|error| Verdict::End(Err(error)), Verdict::Emit)
         }
-        self.sieve(judge(f))
+        self.filter_map_step(judge(f))
     }
 
     /// Replaces each item with the help of a state. `None` completes.
@@ -57,7 +57,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         ) -> impl FnMut(T) -> Verdict<U, E> {
             move |item| f(&mut state, item).map_or(Verdict::End(Ok(())), Verdict::Emit)
         }
-        self.sieve(judge(state, f))
+        self.filter_map_step(judge(state, f))
     }
 
     /// Numbers the items from 0.
@@ -75,7 +75,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
                 Verdict::Emit((count - 1, item))
             }
         }
-        self.sieve(judge())
+        self.filter_map_step(judge())
     }
 
     /// Pairs each item with the one before it.
@@ -92,7 +92,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
             let mut previous = None;
             move |item: T| previous.replace(item.clone()).zip(Some(item)).into()
         }
-        self.sieve(judge())
+        self.filter_map_step(judge())
     }
 
     /// Applies a processor, which is any function from a flux to a flux.
@@ -124,6 +124,6 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         processor: impl FnOnce(Items<S, T, E>) -> St,
     ) -> Flux<impl Source<Item = St::Item, Error = E>> {
-        self.wrap(|source| Detour::new(source, |items| processor(items).map(Ok)))
+        self.wrap(|source| ViaStream::new(source, |items| processor(items).map(Ok)))
     }
 }

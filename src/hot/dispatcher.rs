@@ -1,8 +1,8 @@
-use crate::core::sync::{AtomicBool, Bell, Ordering};
+use crate::core::sync::{AtomicBool, Ordering, WakerCell};
 use crate::core::{BoxError, Error, catch};
 use crate::flux::Flux;
 use crate::operator::prelude::*;
-use crate::queue::fanout::{Fanout, Open, Overflow};
+use crate::queue::fanout::{CloseOnDrop, Fanout, Overflow};
 use std::convert::identity;
 use std::sync::Arc;
 use std::task::Waker;
@@ -26,7 +26,7 @@ type Entry = Pin<Box<dyn Source<Item = (), Error = Error> + Send>>;
 /// ```
 #[derive(Clone)]
 pub struct Dispatcher {
-    entries: Arc<Open<Entry>>,
+    entries: Arc<CloseOnDrop<Entry>>,
     whole: Registration,
 }
 
@@ -38,7 +38,7 @@ impl Dispatcher {
         let flux = Flux::new(entries.join(UNBOUNDED, Overflow::Wait));
         let (all, whole) = registered(flux.flat_map_unordered(UNBOUNDED, identity), drop);
         let running = Flux::new(all).drain();
-        (Self { entries: Arc::new(Open(entries)), whole }, async { drop(running.await) })
+        (Self { entries: Arc::new(CloseOnDrop(entries)), whole }, async { drop(running.await) })
     }
 
     /// Calls `handler` for each item of `source`, and for its error or panic. That, or a panic of
@@ -74,14 +74,14 @@ pub struct Registration(Arc<Status>);
 #[derive(Default)]
 struct Status {
     over: AtomicBool,
-    dispatcher: Bell,
+    dispatcher: WakerCell,
 }
 
 impl Registration {
     /// Drops the source. A call of its handler that is under way on another thread is the last.
     pub fn remove(&self) {
         self.0.over.store(true, Ordering::Relaxed);
-        self.0.dispatcher.ring();
+        self.0.dispatcher.notify();
     }
 
     /// Whether the source has neither ended nor been removed.
@@ -133,7 +133,7 @@ where
         let this = self.project();
         let status = &this.ticket.0;
         if !this.listener.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
-            status.dispatcher.listen(this.listener.insert(cx.waker().clone()));
+            status.dispatcher.register(this.listener.insert(cx.waker().clone()));
         }
         if status.over.load(Ordering::Relaxed) {
             return Poll::Ready(Signal::Complete);

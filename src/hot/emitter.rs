@@ -34,16 +34,16 @@ pub struct Emitter<T> {
     claim: Claim<T>,
     copier: Option<Copier<T>>,
     /// `None` once the sink is closed.
-    crew: Option<Arc<Crew<T>>>,
+    group: Option<Arc<SenderGroup<T>>>,
 }
 
 /// Ends the flux when the last handle is gone.
-struct Crew<T> {
+struct SenderGroup<T> {
     fanout: Arc<Fanout<T>>,
     finished: AtomicBool,
 }
 
-impl<T> Drop for Crew<T> {
+impl<T> Drop for SenderGroup<T> {
     fn drop(&mut self) {
         let unfinished =
             || Error::aborted("every producer was dropped without `close` or `finish`");
@@ -54,8 +54,8 @@ impl<T> Drop for Crew<T> {
 
 impl<T> Emitter<T> {
     pub(super) fn new(fanout: Arc<Fanout<T>>, copier: Option<Copier<T>>) -> Self {
-        let crew = Crew { fanout: fanout.clone(), finished: AtomicBool::new(false) };
-        Self { claim: Claim::for_sink(fanout), copier, crew: Some(Arc::new(crew)) }
+        let group = SenderGroup { fanout: fanout.clone(), finished: AtomicBool::new(false) };
+        Self { claim: Claim::for_sink(fanout), copier, group: Some(Arc::new(group)) }
     }
 
     #[inline]
@@ -253,8 +253,8 @@ impl<T> Emitter<T> {
 
     fn retire(&mut self) {
         self.claim.release();
-        if let Some(crew) = self.crew.take() {
-            crew.finished.store(true, Ordering::Relaxed);
+        if let Some(group) = self.group.take() {
+            group.finished.store(true, Ordering::Relaxed);
         }
     }
 }
@@ -333,14 +333,14 @@ impl<T> Clone for Emitter<T> {
         Self {
             claim: Claim::for_sink(self.fanout().clone()),
             copier: self.copier,
-            crew: self.crew.clone(),
+            group: self.group.clone(),
         }
     }
 }
 
 impl<T> Drop for Emitter<T> {
     fn drop(&mut self) {
-        if self.crew.is_some() && std::thread::panicking() {
+        if self.group.is_some() && std::thread::panicking() {
             self.fanout().close(Err(Error::aborted("a producer panicked")), true);
         }
     }

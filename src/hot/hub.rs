@@ -1,4 +1,4 @@
-use crate::engine::shared::multicast::{Broadcast, Door, Member, Partition, Settings};
+use crate::engine::shared::multicast::{Broadcast, HubHandle, Member, Partition, Settings};
 use crate::flux::prelude::*;
 use crate::mono::Mono;
 use crate::push::{Publisher, Subscriber, serve};
@@ -53,14 +53,14 @@ impl Share {
 
 /// One upstream for many readers, pull or push. Clones are the same hub. See [`Flux::share`].
 pub struct Hub<T> {
-    door: Arc<Door<T>>,
+    handle: Arc<HubHandle<T>>,
     executor: Arc<dyn Executor>,
 }
 
 impl<T> Hub<T> {
     /// Joins now, as a reader of every item from here on.
     pub fn flux(&self) -> Flux<Member<T>> {
-        Flux::new(self.door.join())
+        Flux::new(self.handle.join())
     }
 
     /// Joins now, for one item.
@@ -70,13 +70,13 @@ impl<T> Hub<T> {
 
     /// How many readers it has.
     pub fn reader_count(&self) -> usize {
-        self.door.readers()
+        self.handle.readers()
     }
 }
 
 impl<T> Clone for Hub<T> {
     fn clone(&self) -> Self {
-        Self { door: self.door.clone(), executor: self.executor.clone() }
+        Self { handle: self.handle.clone(), executor: self.executor.clone() }
     }
 }
 
@@ -117,8 +117,9 @@ where
     where
         T: Clone,
     {
-        let door = Door::new(Box::pin(self.widen()), Broadcast::new(how.replay), how.settings);
-        Hub { door, executor: how.executor.unwrap_or_else(|| Arc::new(Threads)) }
+        let handle =
+            HubHandle::new(Box::pin(self.widen()), Broadcast::new(how.replay), how.settings);
+        Hub { handle, executor: how.executor.unwrap_or_else(|| Arc::new(Threads)) }
     }
 
     /// Splits the flux into the items that pass `test` and the rest.
@@ -137,8 +138,8 @@ where
     ) -> (crate::BoxFlux<'static, T, Error>, crate::BoxFlux<'static, T, Error>) {
         let settings = Settings { buffer: self.window, stops_as_one: true, ..Settings::default() };
         let marked = self.map(move |item| (test(&item), item)).widen();
-        let door = Door::new(Box::pin(marked), Partition, settings);
-        let side = || Flux::new(door.join()).map(|(_, item)| item).boxed();
+        let handle = HubHandle::new(Box::pin(marked), Partition, settings);
+        let side = || Flux::new(handle.join()).map(|(_, item)| item).boxed();
         (side(), side())
     }
 }

@@ -1,7 +1,7 @@
 use super::publisher::copy_to_all;
 use crate::core::sync::Lock;
 use crate::flux::prelude::*;
-use crate::queue::fanout::{Fanout, Open, Overflow};
+use crate::queue::fanout::{CloseOnDrop, Fanout, Overflow};
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -33,7 +33,7 @@ struct Root {
 pub struct Var<T> {
     view: Derived<T>,
     root: Arc<Root>,
-    open: Arc<Open<()>>,
+    open: Arc<CloseOnDrop<()>>,
 }
 
 /// A value that follows one or more [`Var`]s.
@@ -55,7 +55,7 @@ impl<T: Send + Sync + 'static> Var<T> {
     /// A variable that holds `value`.
     pub fn new(value: T) -> Self {
         let changes = Fanout::new();
-        let open = Arc::new(Open(changes.clone()));
+        let open = Arc::new(CloseOnDrop(changes.clone()));
         let root = Arc::new(Root { value: Lock::new((0, Arc::new(value))), changes });
         let id = Arc::as_ptr(&root).addr();
         let roots = Arc::new([(id, root.clone())].into());

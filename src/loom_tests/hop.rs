@@ -50,7 +50,7 @@ fn a_ring_keeps_its_order_and_its_wake_ups_as_it_grows() {
             for item in 1..=2 {
                 tx.make_room(1);
                 tx.lend().push(item);
-                bell.reader.ring();
+                bell.reader.notify();
             }
             tx
         });

@@ -69,7 +69,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn refuse<T>(_: T, _: T) -> Result<T, Error> {
             Err(Error::with_kind(crate::ErrorKind::Overflow, "`single` met a second item"))
         }
-        Mono::of(self.take(2).widen().gather(Reduce::new(refuse)))
+        Mono::of(self.take(2).widen().hold(Reduce::new(refuse)))
     }
 
     /// Folds all items into one, starting from the first.
@@ -79,7 +79,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(run(Flux::iter(1..=4).reduce(|a, b| a * b)), Ok(Some(24)));
     /// ```
     pub fn reduce(self, merge: impl FnMut(T, T) -> T) -> Mono<impl Source<Item = T, Error = E>> {
-        Mono::of(self.gather(Reduce::new(infallibly(merge))))
+        Mono::of(self.hold(Reduce::new(infallibly(merge))))
     }
 
     /// The least item; of equals, the first.

@@ -36,7 +36,7 @@ pub trait Holder<T, E> {
 }
 
 pin_project! {
-    pub struct Gather<S, E, H> {
+    pub struct Holding<S, E, H> {
         #[pin]
         input: Input<S, E>,
         holder: H,
@@ -44,13 +44,13 @@ pin_project! {
     }
 }
 
-impl<S, E, H> Gather<S, E, H> {
+impl<S, E, H> Holding<S, E, H> {
     pub fn new(source: Option<S>, holder: H) -> Self {
         Self { input: Input::new(source), holder, started: false }
     }
 }
 
-impl<T, E, S: Source<Item = T, Error = E>, H: Holder<T, E>> Source for Gather<S, E, H> {
+impl<T, E, S: Source<Item = T, Error = E>, H: Holder<T, E>> Source for Holding<S, E, H> {
     type Item = H::Item;
     type Error = E;
 

@@ -71,7 +71,12 @@ impl<T, E, S: Source<Item = T, Error = E>> Input<S, E> {
 
     /// Keeps the input's started work running while the engine waits on something else.
     #[inline]
-    pub fn tend(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>, demand: usize) {
+    pub fn poll_closed(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        demand: usize,
+    ) {
         let _no_item = self.pull(cx, credit, Ask::closed(demand));
     }
 

@@ -129,19 +129,19 @@ impl<S: Source, P: Step<S::Item, S::Error>> Source for Stepped<S, P> {
 }
 
 /// A step made of one closure. The demand it shows grows by the number of items it has skipped.
-pub struct Sieve<F> {
+pub struct FilterMap<F> {
     judge: F,
     skipped: usize,
 }
 
-impl<F> Sieve<F> {
+impl<F> FilterMap<F> {
     #[inline]
     pub fn new(judge: F) -> Self {
         Self { judge, skipped: 0 }
     }
 }
 
-impl<T, U, E, F: FnMut(T) -> Verdict<U, E>> Step<T, E> for Sieve<F> {
+impl<T, U, E, F: FnMut(T) -> Verdict<U, E>> Step<T, E> for FilterMap<F> {
     type Item = U;
     type Error = E;
     const IS_PLAIN: bool = true;

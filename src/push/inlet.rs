@@ -97,12 +97,12 @@ impl<T: Send + 'static, P: Publisher<T>> Source for Subscribing<P, T> {
 pub(super) fn inlet<T>(window: usize) -> (Intake<T>, Inlet<T>) {
     let (tx, items) = ring(window);
     let (upstream, requested) = (Lock::default(), AtomicU64::new(0));
-    let link = Arc::new(Link { upstream, requested, ending: RingEnd::new() });
+    let link = Arc::new(InletState { upstream, requested, ending: RingEnd::new() });
     let intake = Intake { items: tx, received: 0, link: link.clone() };
     (intake, Inlet { items, link, window, requested: 0, taken: 0 })
 }
 
-pub(super) struct Link {
+pub(super) struct InletState {
     upstream: Lock<Upstream>,
     requested: AtomicU64,
     ending: RingEnd<Result<(), Error>>,
@@ -116,7 +116,7 @@ enum Upstream {
     Over,
 }
 
-impl Link {
+impl InletState {
     pub fn subscribed(&self, subscription: Arc<dyn Subscription>) {
         let mut upstream = self.upstream.lock();
         if !matches!(*upstream, Upstream::Awaited) {
@@ -125,13 +125,13 @@ impl Link {
         }
         *upstream = Upstream::Active(subscription);
         drop(upstream);
-        self.ending.reader.ring();
+        self.ending.reader.notify();
     }
 
     /// Follows up on [`Intake::admit`].
     #[inline]
     pub fn admitted<T>(&self, admitted: Result<(), T>) {
-        if admitted.is_ok() { self.ending.reader.ring() } else { self.overflow() }
+        if admitted.is_ok() { self.ending.reader.notify() } else { self.overflow() }
     }
 
     #[cold]
@@ -167,7 +167,7 @@ impl Link {
 pub(super) struct Intake<T> {
     items: Tx<T>,
     received: u64,
-    pub link: Arc<Link>,
+    pub link: Arc<InletState>,
 }
 
 impl<T> Intake<T> {
@@ -217,7 +217,7 @@ impl<T> Drop for Intake<T> {
 /// The source that a subscriber fills.
 pub struct Inlet<T> {
     items: Rx<T>,
-    link: Arc<Link>,
+    link: Arc<InletState>,
     window: usize,
     requested: u64,
     taken: u64,

@@ -1,9 +1,9 @@
-use super::inlet::{Inlet, Intake, Link, inlet};
+use super::inlet::{Inlet, InletState, Intake, inlet};
 use super::subscribe::Subscribe;
 use super::{Processor, Publisher, Subscriber, Subscription, serve};
 use crate::core::sync::Lock;
 use crate::core::{BoxError, Error, WINDOW};
-use crate::engine::shared::multicast::{Broadcast, Door, Settings};
+use crate::engine::shared::multicast::{Broadcast, HubHandle, Settings};
 use crate::flux::Flux;
 use crate::operator::prelude::*;
 use crate::rt::Executor;
@@ -23,8 +23,8 @@ use std::sync::Arc;
 /// ```
 pub struct FluxProcessor<T, U> {
     input: Arc<Lock<Intake<T>>>,
-    link: Arc<Link>,
-    output: Arc<Door<U>>,
+    link: Arc<InletState>,
+    output: Arc<HubHandle<U>>,
     executor: Arc<dyn Executor>,
 }
 
@@ -37,7 +37,7 @@ impl<T, U: Clone + Send + 'static> FluxProcessor<T, U> {
     {
         let (input, inlet) = inlet(WINDOW);
         let upstream = Box::pin(Flux::new(process(Flux::new(inlet))).widen());
-        let output = Door::new(upstream, Broadcast::new(0), Settings::default());
+        let output = HubHandle::new(upstream, Broadcast::new(0), Settings::default());
         let (link, input) = (input.link.clone(), Arc::new(Lock::new(input)));
         Self { input, link, output, executor: Arc::new(executor) }
     }

@@ -2,7 +2,7 @@
 
 use super::{Subscriber, Subscription};
 use crate::core::run::{can_run, step};
-use crate::core::sync::{AtomicBool, AtomicU64, Bell, Ordering};
+use crate::core::sync::{AtomicBool, AtomicU64, Ordering, WakerCell};
 use crate::core::{BoxError, Budget, Error, ErrorKind, demand_left};
 use crate::flux::Flux;
 use crate::operator::prelude::*;
@@ -42,7 +42,7 @@ struct Requests {
     /// Set by a cancel, by the end, and after `invalid`.
     stopped: AtomicBool,
     invalid: AtomicBool,
-    driver: Bell,
+    driver: WakerCell,
 }
 
 impl Requests {
@@ -57,8 +57,8 @@ impl Requests {
     }
 
     /// Has the driver woken by the next request or cancel. Says whether none has come since `total`.
-    fn listen(&self, total: u64, cx: &Context<'_>) -> bool {
-        self.driver.listen(cx.waker());
+    fn register(&self, total: u64, cx: &Context<'_>) -> bool {
+        self.driver.register(cx.waker());
         // As this writes too, any later request sees the listener with no fence of its own.
         self.total.fetch_add(0, Ordering::AcqRel) == total && !self.is_stopped()
     }
@@ -78,13 +78,13 @@ impl Subscription for Requests {
             (total != u64::MAX).then_some(if sum >= i64::MAX as u64 { u64::MAX } else { sum })
         };
         if self.total.fetch_update(Ordering::AcqRel, Ordering::Relaxed, add).is_ok() {
-            self.driver.ring_unfenced();
+            self.driver.notify_unfenced();
         }
     }
 
     fn cancel(&self) {
         self.stopped.store(true, Ordering::Release);
-        self.driver.ring();
+        self.driver.notify();
     }
 }
 
@@ -201,7 +201,7 @@ impl<T, U: Subscriber<T>> Session<T, U> {
             };
             match run {
                 Some(Run::Ended(end)) => return Poll::Ready(end.map_err(Error::new)),
-                Some(Run::Waiting) if requests.listen(total, cx) => return Poll::Pending,
+                Some(Run::Waiting) if requests.register(total, cx) => return Poll::Pending,
                 Some(_) => ready!(credit.spend(cx)),
                 None => {}
             }

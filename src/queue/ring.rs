@@ -3,7 +3,7 @@
 
 use crate::core::Credit;
 use crate::core::run::Lent;
-use crate::core::sync::{AtomicBool, Bell, Lock, Ordering};
+use crate::core::sync::{AtomicBool, Lock, Ordering, WakerCell};
 #[cfg(all(test, creditflow_loom))]
 use crate::loom_tests::ring::{Consumer, Producer, RingBuffer};
 #[cfg(not(all(test, creditflow_loom)))]
@@ -125,7 +125,7 @@ impl<T> Rx<T> {
 
 /// What follows the last item of a ring, and the bell that tells its reader of either.
 pub struct RingEnd<End> {
-    pub reader: Bell,
+    pub reader: WakerCell,
     /// Set after the last item and after `end`.
     ended: AtomicBool,
     end: Lock<Option<End>>,
@@ -133,7 +133,7 @@ pub struct RingEnd<End> {
 
 impl<End> RingEnd<End> {
     pub fn new() -> Self {
-        Self { reader: Bell::default(), ended: AtomicBool::new(false), end: Lock::new(None) }
+        Self { reader: WakerCell::default(), ended: AtomicBool::new(false), end: Lock::new(None) }
     }
 
     #[inline]
@@ -150,13 +150,13 @@ impl<End> RingEnd<End> {
         *slot = Some(end);
         self.ended.store(true, Ordering::Release);
         drop(slot);
-        self.reader.ring();
+        self.reader.notify();
     }
 
     /// The end, once no item is ahead of it. After `Pending` the caller must look for an item.
     pub fn poll<T>(&self, items: &mut Rx<T>, cx: &Context<'_>) -> Poll<Option<End>> {
         if !self.is_set() && items.is_empty() {
-            self.reader.listen(cx.waker());
+            self.reader.register(cx.waker());
         }
         // Both are read again in any case: the second also moves on to a ring that has grown.
         let (ended, is_empty) = (self.is_set(), items.is_empty());

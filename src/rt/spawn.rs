@@ -1,5 +1,5 @@
 use super::{Executor, Override};
-use crate::core::sync::{AtomicBool, Bell, Lock, Ordering};
+use crate::core::sync::{AtomicBool, Lock, Ordering, WakerCell};
 use crate::core::{Error, catch};
 use pin_project_lite::pin_project;
 use std::pin::Pin;
@@ -44,7 +44,7 @@ impl<F: Future> Future for Answering<F, F::Output> {
                 Ok(Poll::Ready(done)) => output = Some(Ok(done)),
                 Err(panic) => output = Some(Err(panic)),
                 Ok(Poll::Pending) => {
-                    reply.0.task.listen(cx.waker());
+                    reply.0.task.register(cx.waker());
                     if reply.is_wanted() {
                         return Poll::Pending;
                     }
@@ -90,24 +90,24 @@ pub fn spawn_blocking<T: Send + 'static>(
 ///
 /// Dropping it cancels the work. A blocking call that has begun runs to its end.
 #[must_use = "dropping it cancels the work"]
-pub struct Spawned<T>(Arc<Link<T>>);
+pub struct Spawned<T>(Arc<SpawnState<T>>);
 
-struct Link<T> {
+struct SpawnState<T> {
     output: Lock<Option<Result<T, Error>>>,
     cancelled: AtomicBool,
-    task: Bell,
-    caller: Bell,
+    task: WakerCell,
+    caller: WakerCell,
 }
 
 /// The working side. The flag says whether it has answered.
-struct Reply<T>(Arc<Link<T>>, bool);
+struct Reply<T>(Arc<SpawnState<T>>, bool);
 
 fn link<T>() -> (Reply<T>, Spawned<T>) {
-    let link = Arc::new(Link {
+    let link = Arc::new(SpawnState {
         output: Lock::new(None),
         cancelled: AtomicBool::new(false),
-        task: Bell::default(),
-        caller: Bell::default(),
+        task: WakerCell::default(),
+        caller: WakerCell::default(),
     });
     (Reply(link.clone(), false), Spawned(link))
 }
@@ -129,7 +129,7 @@ impl<T> Drop for Reply<T> {
             *self.0.output.lock() = Some(Err(Error::task_dropped()));
         }
         self.0.task.forget();
-        self.0.caller.ring();
+        self.0.caller.notify();
     }
 }
 
@@ -144,6 +144,6 @@ impl<T> Future for Spawned<T> {
 impl<T> Drop for Spawned<T> {
     fn drop(&mut self) {
         self.0.cancelled.store(true, Ordering::Relaxed);
-        self.0.task.ring();
+        self.0.task.notify();
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Redis;
 use super::entry::{Entry, Id};
-use crate::core::sync::{Bell, Lock};
+use crate::core::sync::{Lock, WakerCell};
 use crate::rt;
 use redis::{Cmd, ErrorKind, RedisError, RedisResult};
 use std::collections::{HashSet, VecDeque};
@@ -61,7 +61,7 @@ impl Drop for Delivery {
         }
         drop(book);
         if is_news {
-            self.ledger.sender.ring();
+            self.ledger.sender.notify();
         }
     }
 }
@@ -103,9 +103,9 @@ impl fmt::Debug for Acks {
 #[derive(Default)]
 pub struct Ledger {
     book: Lock<Book>,
-    reader: Bell,
-    sender: Bell,
-    flusher: Bell,
+    reader: WakerCell,
+    sender: WakerCell,
+    flusher: WakerCell,
 }
 
 #[derive(Default)]
@@ -194,7 +194,7 @@ impl Ledger {
 
     pub fn close(&self) {
         self.book.lock().reader_is_gone = true;
-        self.sender.ring();
+        self.sender.notify();
     }
 
     /// Starts the task that completes `xack` with ids, on the runtime that the connections use. It
@@ -214,7 +214,7 @@ impl Ledger {
 
     fn watch<T>(
         &self,
-        bell: &Bell,
+        bell: &WakerCell,
         cx: &mut Context<'_>,
         check: impl Fn(&mut Book) -> Option<T>,
     ) -> Poll<T> {
@@ -222,8 +222,8 @@ impl Ledger {
     }
 
     fn announce(&self) {
-        self.reader.ring();
-        self.flusher.ring();
+        self.reader.notify();
+        self.flusher.notify();
     }
 }
 

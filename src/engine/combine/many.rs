@@ -72,7 +72,7 @@ impl<T, E, S: Source<Item = T, Error = E>, C: Choose<T>> Source for Heads<S, T, 
             return Poll::Ready(Signal::Next(item, token));
         }
         for head in heads.iter_mut().filter(|head| head.item.is_some()) {
-            head.input.as_mut().tend(cx, credit, less(credit.demand(), 1));
+            head.input.as_mut().poll_closed(cx, credit, less(credit.demand(), 1));
         }
         Poll::Pending
     }

@@ -216,10 +216,10 @@ where
             return Poll::Ready(Signal::Next(pair, token));
         }
         if a.is_some() {
-            left.tend(cx, credit, less(credit.demand(), 1));
+            left.poll_closed(cx, credit, less(credit.demand(), 1));
         }
         if b.is_some() {
-            right.tend(cx, credit, less(credit.demand(), 1));
+            right.poll_closed(cx, credit, less(credit.demand(), 1));
         }
         Poll::Pending
     }

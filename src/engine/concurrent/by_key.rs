@@ -42,7 +42,7 @@ impl<K: Hash + Eq + Clone, T> Lines<K, T> {
 
 pin_project! {
     /// A concurrent map that keeps order within each key.
-    pub struct Keyed<S, T, U, E, K, G, F, R, Fut> {
+    pub struct ByKey<S, T, U, E, K, G, F, R, Fut> {
         #[pin]
         input: Input<S, E>,
         closures: (G, F, R),
@@ -55,8 +55,8 @@ pin_project! {
     }
 }
 
-impl<S, T, U, E, K: Hash + Eq + Clone, G, F, R, Fut> Keyed<S, T, U, E, K, G, F, R, Fut> {
-    /// The closures give an item's key, make its call, and settle the call's output.
+impl<S, T, U, E, K: Hash + Eq + Clone, G, F, R, Fut> ByKey<S, T, U, E, K, G, F, R, Fut> {
+    /// The closures give an item's key, make its call, and into_result the call's output.
     pub fn new(source: Option<S>, limit: usize, window: usize, closures: (G, F, R)) -> Self {
         let (input, lines, calls) = (Input::new(source), Lines::new(), Calls::new());
         Self {
@@ -72,7 +72,7 @@ impl<S, T, U, E, K: Hash + Eq + Clone, G, F, R, Fut> Keyed<S, T, U, E, K, G, F, 
     }
 }
 
-impl<S, T, U, E, K, G, F, R, Fut> Source for Keyed<S, T, U, E, K, G, F, R, Fut>
+impl<S, T, U, E, K, G, F, R, Fut> Source for ByKey<S, T, U, E, K, G, F, R, Fut>
 where
     S: Source<Item = T, Error = E>,
     K: Hash + Eq + Clone,
@@ -91,7 +91,7 @@ where
     ) -> Polled<'c, Self> {
         let this = self.project();
         let (mut input, lines, calls, results) = (this.input, this.lines, this.calls, this.results);
-        let (key_of, call, settle) = this.closures;
+        let (key_of, call, into_result) = this.closures;
         *this.started |= credit.demand() > 0;
         let window = if *this.started { (*this.window).max(*this.limit) } else { 0 };
         calls.collect();
@@ -113,7 +113,7 @@ where
                 lines.push(key_of(&item), item);
                 None
             };
-            match finished.and_then(|(key, output)| Some((key?, settle(output)))) {
+            match finished.and_then(|(key, output)| Some((key?, into_result(output)))) {
                 Some((key, Ok(result))) => {
                     results.push_back(result);
                     lines.release(key);

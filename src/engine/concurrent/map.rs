@@ -5,12 +5,12 @@ use super::order::Order;
 use crate::operator::prelude::*;
 
 pin_project! {
-    /// `settle` turns a call's output into a result, so that plain and `try_` forms share this.
+    /// `into_result` turns a call's output into a result, so that plain and `try_` forms share this.
     pub struct Concurrent<S, E, F, K, Fut, O, G> {
         #[pin]
         input: Input<S, E>,
         call: F,
-        settle: K,
+        into_result: K,
         calls: Calls<Fut, G>,
         order: O,
         limit: usize,
@@ -19,11 +19,11 @@ pin_project! {
 }
 
 impl<S, E, F, K, Fut, O, G: Default> Concurrent<S, E, F, K, Fut, O, G> {
-    pub fn new(source: Option<S>, limit: usize, call: F, settle: K, order: O) -> Self {
+    pub fn new(source: Option<S>, limit: usize, call: F, into_result: K, order: O) -> Self {
         Self {
             input: Input::new(source),
             call,
-            settle,
+            into_result,
             calls: Calls::new(),
             order,
             limit,
@@ -71,8 +71,10 @@ where
                 break;
             };
             let finished = calls.start((this.call)(item), order.ticket());
-            match (finished.map(|(ticket, output)| (ticket, (this.settle)(output))), credit.token())
-            {
+            match (
+                finished.map(|(ticket, output)| (ticket, (this.into_result)(output))),
+                credit.token(),
+            ) {
                 (Some((_, Ok(result))), Some(token)) if held == 0 => {
                     return Poll::Ready(Signal::Next(result, token));
                 }
@@ -92,7 +94,7 @@ where
         }
 
         if others_may_starve || !(credit.is_open() && order.has_next()) {
-            record_woken(input.as_mut(), calls, order, &*this.settle, cx, credit);
+            record_woken(input.as_mut(), calls, order, &*this.into_result, cx, credit);
         }
         if let Some(token) = credit.token()
             && let Some(result) = order.next()
@@ -101,7 +103,7 @@ where
         }
         let held = order.held(calls.len());
         if !input_was_polled {
-            input.as_mut().tend(cx, credit, less(wanted, held));
+            input.as_mut().poll_closed(cx, credit, less(wanted, held));
         }
         calls.park(cx);
         if held == 0 { input.poll_end() } else { Poll::Pending }
@@ -131,7 +133,7 @@ where
                     &mut inlined(
                         #[inline(always)]
                         |item| {
-                            match vacancy.attempt((this.call)(item)).map(&*this.settle) {
+                            match vacancy.attempt((this.call)(item)).map(&*this.into_result) {
                                 Some(Ok(result)) => return each(result),
                                 failed_or_pending => kept = Some(failed_or_pending),
                             }
@@ -155,7 +157,7 @@ where
                 continue;
             }
 
-            let start = (this.call, &*this.settle);
+            let start = (this.call, &*this.into_result);
             if let Some(run) =
                 keep_full(input, calls, order, *this.limit, start, (cx, credit), each)
             {
@@ -192,13 +194,13 @@ fn record_woken<S, U, E, Fut: Future, O: Order<U>>(
     mut input: Pin<&mut Input<S, E>>,
     calls: &mut Calls<Fut, O::Ticket>,
     order: &mut O,
-    settle: &impl Fn(Fut::Output) -> Result<U, E>,
+    into_result: &impl Fn(Fut::Output) -> Result<U, E>,
     cx: &mut Context<'_>,
     credit: Credit<'_>,
 ) {
     calls.collect();
     while let Some((ticket, output)) = calls.next_finished(cx, credit) {
-        record(input.as_mut(), calls, order, ticket, settle(output));
+        record(input.as_mut(), calls, order, ticket, into_result(output));
         if credit.spend(cx).is_pending() {
             break;
         }
@@ -213,7 +215,7 @@ fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
     calls: &mut Calls<Fut, O::Ticket>,
     order: &mut O,
     limit: usize,
-    (call, settle): (&mut impl FnMut(T) -> Fut, &impl Fn(Fut::Output) -> Result<U, E>),
+    (call, into_result): (&mut impl FnMut(T) -> Fut, &impl Fn(Fut::Output) -> Result<U, E>),
     (cx, credit): (&mut Context<'_>, Credit<'_>),
     each: &mut impl FnMut(U) -> bool,
 ) -> Option<Run<E>> {
@@ -233,7 +235,7 @@ fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
                 credit,
                 #[inline(always)]
                 |cx, ticket, output| {
-                    match settle(output) {
+                    match into_result(output) {
                         Ok(result) if order.pass(ticket) => {
                             run = Run::after(each(result), cx, credit)
                         }
@@ -254,8 +256,8 @@ fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
             );
         }
         if let Some((ticket, output)) = was_ready {
-            record(input.as_mut(), calls, order, ticket, settle(output));
-            record_woken(input, calls, order, settle, cx, credit);
+            record(input.as_mut(), calls, order, ticket, into_result(output));
+            record_woken(input, calls, order, into_result, cx, credit);
             break;
         }
         if let Some((ticket, result)) = unsent {

@@ -94,7 +94,7 @@ impl<I: Source> Inners<I> {
         let (mut turn, mut lapped, mut stopped) = (0, false, None);
         let next = || {
             if turn == line.len() {
-                if slots.is_stirred() {
+                if slots.is_woken() {
                     return None;
                 }
                 (turn, lapped) = (0, true);

@@ -17,7 +17,7 @@ pub struct Slots<F> {
     pages: Vec<Arc<Page>>,
     inbox: Arc<Inbox>,
     /// Swapped with the inbox's list, so that neither side allocates.
-    stirred_pages: Vec<usize>,
+    woken_pages: Vec<usize>,
     /// The first slot of the page being worked off, and its bits that are left.
     woken: (usize, u64),
 }
@@ -39,7 +39,7 @@ struct Page {
 #[derive(Default)]
 struct Inbox {
     /// Whether `mail` lists a page. Only a hint: `park` decides under the lock.
-    stirred: AtomicBool,
+    any_woken: AtomicBool,
     mail: Lock<Mail>,
 }
 
@@ -74,7 +74,7 @@ impl Page {
             return;
         }
         mail.pages.push(self.index);
-        self.inbox.stirred.store(true, Ordering::Relaxed);
+        self.inbox.any_woken.store(true, Ordering::Relaxed);
         let parent = mail.parent.take();
         drop(mail);
         if let Some(parent) = parent {
@@ -93,7 +93,7 @@ impl<F> Slots<F> {
             len: 0,
             pages: Vec::new(),
             inbox,
-            stirred_pages: Vec::new(),
+            woken_pages: Vec::new(),
             woken: (0, 0),
         }
     }
@@ -178,34 +178,34 @@ impl<F> Slots<F> {
         self.slots.iter().filter_map(|slot| (*slot.task).as_ref())
     }
 
-    /// Lines up the pages that were stirred, once those from the last time are worked off.
+    /// Lines up the pages that were any_woken, once those from the last time are worked off.
     #[inline]
     pub fn collect(&mut self) {
-        if !self.has_woken() && self.is_stirred() {
+        if !self.has_woken() && self.is_woken() {
             let mut mail = self.inbox.mail.lock();
-            self.inbox.stirred.store(false, Ordering::Relaxed);
-            mem::swap(&mut mail.pages, &mut self.stirred_pages);
+            self.inbox.any_woken.store(false, Ordering::Relaxed);
+            mem::swap(&mut mail.pages, &mut self.woken_pages);
             drop(mail);
-            self.stirred_pages.reverse();
+            self.woken_pages.reverse();
         }
     }
 
     /// Whether a slot has been woken since the last `collect`. It may be out of date.
     #[inline]
-    pub fn is_stirred(&self) -> bool {
-        self.inbox.stirred.load(Ordering::Relaxed)
+    pub fn is_woken(&self) -> bool {
+        self.inbox.any_woken.load(Ordering::Relaxed)
     }
 
     #[inline]
     fn has_woken(&self) -> bool {
-        self.woken.1 != 0 || !self.stirred_pages.is_empty()
+        self.woken.1 != 0 || !self.woken_pages.is_empty()
     }
 
     /// The next slot that `collect` lined up. It may have been emptied or reused since its wake.
     #[inline]
     pub fn next_woken(&mut self) -> Option<usize> {
         while self.woken.1 == 0 {
-            let page = self.stirred_pages.pop()?;
+            let page = self.woken_pages.pop()?;
             self.pages[page].posted.swap(false, Ordering::Relaxed);
             self.woken = (page * PAGE, self.pages[page].bits.swap(0, Ordering::AcqRel));
         }

@@ -61,7 +61,7 @@ impl<T, E, F: FnMut(Instant) -> Deadline> Holder<T, E> for Delay<T, F> {
 }
 
 /// When a lossy timed operator lets an item through.
-pub trait Rhythm {
+pub trait Schedule {
     /// The first demand has come.
     fn start(&mut self, _now: Instant) {}
 
@@ -70,24 +70,24 @@ pub trait Rhythm {
     fn due(&mut self, now: Instant, waiting: Option<Deadline>) -> Option<Deadline>;
 }
 
-impl<F: FnMut(Instant, Option<Deadline>) -> Option<Deadline>> Rhythm for F {
+impl<F: FnMut(Instant, Option<Deadline>) -> Option<Deadline>> Schedule for F {
     fn due(&mut self, now: Instant, waiting: Option<Deadline>) -> Option<Deadline> {
         self(now, waiting)
     }
 }
 
 /// Stays open, and keeps only the newest item that is waiting and the newest that is due.
-pub struct Thin<T, R> {
+pub struct Throttle<T, R> {
     waiting: Option<(Deadline, T)>,
     due: Option<T>,
-    rhythm: R,
+    schedule: R,
     started: bool,
     alarm: Alarm,
 }
 
-impl<T, R> Thin<T, R> {
-    pub fn new(rhythm: R) -> Self {
-        Self { waiting: None, due: None, rhythm, started: false, alarm: Alarm::default() }
+impl<T, R> Throttle<T, R> {
+    pub fn new(schedule: R) -> Self {
+        Self { waiting: None, due: None, schedule, started: false, alarm: Alarm::default() }
     }
 
     fn promote(&mut self, credit: Credit<'_>, is_due: impl FnOnce(Deadline) -> bool) {
@@ -97,12 +97,12 @@ impl<T, R> Thin<T, R> {
     }
 }
 
-impl<T, E, R: Rhythm> Holder<T, E> for Thin<T, R> {
+impl<T, E, R: Schedule> Holder<T, E> for Throttle<T, R> {
     type Item = T;
 
     fn ask(&mut self, _: Credit<'_>) -> Ask {
         if !std::mem::replace(&mut self.started, true) {
-            self.rhythm.start(self.alarm.now());
+            self.schedule.start(self.alarm.now());
         }
         Ask::open(UNBOUNDED)
     }
@@ -110,7 +110,7 @@ impl<T, E, R: Rhythm> Holder<T, E> for Thin<T, R> {
     fn accept(&mut self, item: T, credit: Credit<'_>) -> Result<(), E> {
         let now = self.alarm.now();
         self.promote(credit, |at| at.has_passed(now));
-        let lost = match self.rhythm.due(now, self.waiting.as_ref().map(|(at, _)| *at)) {
+        let lost = match self.schedule.due(now, self.waiting.as_ref().map(|(at, _)| *at)) {
             Some(at) => self.waiting.replace((at, item)).is_some(),
             None => true,
         };

@@ -4,7 +4,7 @@ use crate::operator::prelude::*;
 pin_project! {
     /// One source, and then the one that `next` chooses from how it ended: with an error, or with
     /// a completion and whether it had items.
-    pub struct Follow<A, E, F, B> {
+    pub struct Chain<A, E, F, B> {
         #[pin]
         first: Input<A, E>,
         had_items: bool,
@@ -14,13 +14,13 @@ pin_project! {
     }
 }
 
-impl<A, E, F, B> Follow<A, E, F, B> {
+impl<A, E, F, B> Chain<A, E, F, B> {
     pub fn new(first: Option<A>, next: F) -> Self {
         Self { first: Input::new(first), had_items: false, next: Some(next), second: None }
     }
 }
 
-impl<T, E, A, F, B> Source for Follow<A, E, F, B>
+impl<T, E, A, F, B> Source for Chain<A, E, F, B>
 where
     A: Source<Item = T, Error = E>,
     F: FnOnce(Result<bool, E>) -> Result<Option<B>, B::Error>,

@@ -57,7 +57,7 @@ where
                     // Depth first, the rest are ancestors, which have started. Otherwise none has.
                     let started = if this.depth_first { this.frontier.len() } else { 1 };
                     for ancestor in this.frontier.range_mut(1..started) {
-                        ancestor.as_mut().tend(cx, credit.for_inner(), 0);
+                        ancestor.as_mut().poll_closed(cx, credit.for_inner(), 0);
                     }
                     return Poll::Pending;
                 }

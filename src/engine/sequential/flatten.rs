@@ -10,7 +10,7 @@ pin_project! {
         inner: Option<I>,
         inner_was_empty: bool,
         // Items whose inner was empty, which widen the demand as a filter's drops do.
-        barren: usize,
+        empty_inners: usize,
         // Whether the inners are sources of new work, which a graceful stop must reach.
         intakes: bool,
     }
@@ -24,7 +24,7 @@ impl<S, E, F, I> Flatten<S, E, F, I> {
             open,
             inner: None,
             inner_was_empty: false,
-            barren: 0,
+            empty_inners: 0,
             intakes: false,
         }
     }
@@ -60,16 +60,20 @@ where
                         return Poll::Ready(signal);
                     }
                     Poll::Pending => {
-                        this.outer.tend(cx, credit, less(credit.widened(*this.barren).demand(), 1));
+                        this.outer.poll_closed(
+                            cx,
+                            credit,
+                            less(credit.widened(*this.empty_inners).demand(), 1),
+                        );
                         return Poll::Pending;
                     }
                 }
                 if *this.inner_was_empty {
-                    *this.barren = this.barren.saturating_add(1);
+                    *this.empty_inners = this.empty_inners.saturating_add(1);
                     ready!(credit.spend(cx));
                 }
             }
-            let ask = Ask::like(credit.widened(*this.barren));
+            let ask = Ask::like(credit.widened(*this.empty_inners));
             let Some(item) = ready!(this.outer.as_mut().pull(cx, credit, ask)) else {
                 return this.outer.poll_end();
             };
@@ -98,7 +102,7 @@ where
                 .or_else(|| Run::after(true, cx, credit));
         }
         if matches!(stop, Some(Run::Waiting)) && this.inner.is_some() {
-            this.outer.tend(cx, credit, UNBOUNDED);
+            this.outer.poll_closed(cx, credit, UNBOUNDED);
         }
         stop.unwrap_or(Run::Waiting)
     }

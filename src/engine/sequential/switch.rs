@@ -39,7 +39,7 @@ where
         let ask = Ask::open(if *this.started { UNBOUNDED } else { 0 });
         while let Poll::Ready(Some(item)) = this.outer.as_mut().pull(cx, credit, ask) {
             // The inner may have ended since its last item.
-            this.inner.as_mut().tend(cx, credit.for_inner(), 0);
+            this.inner.as_mut().poll_closed(cx, credit.for_inner(), 0);
             if this.inner.has_failed() {
                 break;
             }

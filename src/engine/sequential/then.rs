@@ -3,12 +3,12 @@ use crate::operator::input::emit_held;
 use crate::operator::prelude::*;
 
 pin_project! {
-    /// One call after another. `settle` turns a call's output into a result.
+    /// One call after another. `into_result` turns a call's output into a result.
     pub struct Then<S, E, F, K, Fut, U> {
         #[pin]
         input: Input<S, E>,
         call: F,
-        settle: K,
+        into_result: K,
         #[pin]
         running: Option<Fut>,
         held: Option<U>,
@@ -17,8 +17,8 @@ pin_project! {
 
 impl<S, E, F, K, Fut, U> Then<S, E, F, K, Fut, U> {
     #[inline]
-    pub fn new(source: Option<S>, call: F, settle: K) -> Self {
-        Self { input: Input::new(source), call, settle, running: None, held: None }
+    pub fn new(source: Option<S>, call: F, into_result: K) -> Self {
+        Self { input: Input::new(source), call, into_result, running: None, held: None }
     }
 }
 
@@ -45,7 +45,7 @@ where
             };
             this.running.set(Some((this.call)(item)));
         }
-        match finished(this.running, cx).map(&*this.settle) {
+        match finished(this.running, cx).map(&*this.into_result) {
             Some(Ok(result)) => *this.held = Some(result),
             Some(Err(error)) => return Poll::Ready(Signal::Error(error)),
             None => {}
@@ -53,7 +53,7 @@ where
         if let Some(next) = emit_held(this.held, credit) {
             return Poll::Ready(next);
         }
-        this.input.tend(cx, credit, less(credit.demand(), 1));
+        this.input.poll_closed(cx, credit, less(credit.demand(), 1));
         Poll::Pending
     }
 
@@ -75,7 +75,7 @@ where
             #[inline(always)]
             |item| {
                 this.running.set(Some((this.call)(item)));
-                match finished(this.running.as_mut(), &mut call_cx).map(&*this.settle) {
+                match finished(this.running.as_mut(), &mut call_cx).map(&*this.into_result) {
                     Some(Ok(result)) => return each(result),
                     Some(Err(error)) => failure = Some(error),
                     None => {}
@@ -86,7 +86,7 @@ where
         match (this.input.as_mut().run(cx, credit, &mut call), failure) {
             (_, Some(error)) => Run::Ended(Err(error)),
             _ if this.running.is_some() => {
-                this.input.tend(cx, credit, UNBOUNDED);
+                this.input.poll_closed(cx, credit, UNBOUNDED);
                 Run::Waiting
             }
             (Run::Paused, _) => Run::Paused,

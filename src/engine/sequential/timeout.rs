@@ -50,7 +50,11 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce() -> E> Source for Timeout<
         if let Some(next) = emit_held(this.held, credit) {
             return Poll::Ready(next);
         }
-        this.input.as_mut().tend(cx, credit, less(credit.demand(), this.held.is_some().into()));
+        this.input.as_mut().poll_closed(
+            cx,
+            credit,
+            less(credit.demand(), this.held.is_some().into()),
+        );
         if this.held.is_some() { Poll::Pending } else { this.input.poll_end() }
     }
 

@@ -1,6 +1,6 @@
 use crate::core::{Error, ErrorKind};
 use crate::operator::prelude::*;
-use crate::queue::fanout::{Claim, Outlet, Overflow, Reader, Refusal};
+use crate::queue::fanout::{Claim, Overflow, QueueSender, Reader, Refusal};
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
@@ -14,7 +14,7 @@ pin_project! {
         #[pin]
         input: Input<S, Error>,
         key_of: F,
-        groups: HashMap<K, Outlet<T>>,
+        groups: HashMap<K, QueueSender<T>>,
         // The item whose group is full.
         blocked: Option<(Claim<T>, T)>,
         max_groups: usize,
@@ -53,7 +53,7 @@ where
             if let Some((mut claim, item)) = this.blocked.take() {
                 if claim.poll(cx, 1).is_pending() {
                     *this.blocked = Some((claim, item));
-                    this.input.tend(cx, credit, credit.demand());
+                    this.input.poll_closed(cx, credit, credit.demand());
                     return Poll::Pending;
                 }
                 let reserved = claim.use_slot();
@@ -68,7 +68,7 @@ where
                     *this.blocked = Some((Claim::new(group.0.clone()), item));
                 }
             } else if this.groups.len() < *this.max_groups {
-                let (group, reader) = Outlet::pair(*this.window, Overflow::Wait);
+                let (group, reader) = QueueSender::pair(*this.window, Overflow::Wait);
                 let _has_room = group.0.send(item, false);
                 this.groups.insert(key.clone(), group);
                 return Poll::Ready(Signal::Next((key, reader), token));

@@ -1,17 +1,17 @@
 //! One upstream for many readers, with no task: a reader that runs dry pumps for all of them.
 
-use super::take_turns::Relay;
+use super::take_turns::TakeTurns;
 use crate::core::run::{DynSource, counting_down};
 use crate::core::sync::{AtomicBool, AtomicUsize, Lock, Ordering};
 use crate::core::{Error, WINDOW, catch};
 use crate::operator::prelude::*;
-use crate::queue::fanout::{Claim, Fanout, Gauge, Overflow, Reader};
+use crate::queue::fanout::{Claim, Fanout, Overflow, ReadProgress, Reader};
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 
 /// Which items each reader gets.
-pub trait Spread<T>: Send {
+pub trait Distribute<T>: Send {
     /// What a new reader gets first.
     fn greet(&mut self, _out: &mut Vec<T>) {}
 
@@ -35,7 +35,7 @@ impl<T> Broadcast<T> {
     }
 }
 
-impl<T: Clone + Send> Spread<T> for Broadcast<T> {
+impl<T: Clone + Send> Distribute<T> for Broadcast<T> {
     fn greet(&mut self, out: &mut Vec<T>) {
         out.extend(self.history.iter().cloned());
     }
@@ -54,7 +54,7 @@ impl<T: Clone + Send> Spread<T> for Broadcast<T> {
 /// Marked items for the first reader, and the rest for the second.
 pub struct Partition;
 
-impl<T> Spread<(bool, T)> for Partition {
+impl<T> Distribute<(bool, T)> for Partition {
     fn portion(
         &mut self,
         batch: &mut Vec<(bool, T)>,
@@ -85,7 +85,7 @@ type Upstream<T> = Pin<Box<dyn DynSource<Item = T, Error = Error> + Send>>;
 
 struct Multicast<T> {
     fanout: Arc<Fanout<T>>,
-    pump: Relay<Pump<T>>,
+    pump: TakeTurns<Pump<T>>,
     signal: Arc<Stale<T>>,
     /// The demand that upstream saw at the last pump. A reader that wants more pumps again.
     shown: AtomicUsize,
@@ -130,10 +130,10 @@ impl<T> Wake for Stale<T> {
 
 struct Pump<T> {
     upstream: Result<Upstream<T>, Result<(), Error>>,
-    spread: Box<dyn Spread<T>>,
+    distribute: Box<dyn Distribute<T>>,
     room: Claim<T>,
-    audience: Vec<Arc<Gauge>>,
-    census: (u64, usize),
+    live_readers: Vec<Arc<ReadProgress>>,
+    generation: (u64, usize),
     /// Readers below this number have had their replay.
     greeted: u64,
     batch: Vec<T>,
@@ -141,12 +141,12 @@ struct Pump<T> {
 }
 
 /// Lets readers join. Once it is gone, those that wait for company start.
-pub struct Door<T>(Arc<Multicast<T>>);
+pub struct HubHandle<T>(Arc<Multicast<T>>);
 
-impl<T: Send + 'static> Door<T> {
+impl<T: Send + 'static> HubHandle<T> {
     pub fn new(
         upstream: Upstream<T>,
-        spread: impl Spread<T> + 'static,
+        distribute: impl Distribute<T> + 'static,
         settings: Settings,
     ) -> Arc<Self> {
         let fanout = Fanout::for_batches();
@@ -154,28 +154,28 @@ impl<T: Send + 'static> Door<T> {
             Arc::new(Stale { flag: AtomicBool::new(true), fanout: Arc::downgrade(&fanout) });
         let pump = Pump {
             upstream: Ok(upstream),
-            spread: Box::new(spread),
+            distribute: Box::new(distribute),
             room: Claim::new(fanout.clone()),
-            audience: Vec::new(),
-            census: (0, 0),
+            live_readers: Vec::new(),
+            generation: (0, 0),
             greeted: 0,
             batch: Vec::new(),
             portion: Vec::new(),
         };
-        let pump = Relay::new(pump, signal.clone().into());
+        let pump = TakeTurns::new(pump, signal.clone().into());
         let (shown, members) = (AtomicUsize::new(0), Lock::default());
         Arc::new(Self(Arc::new(Multicast { fanout, pump, signal, shown, members, settings })))
     }
 }
 
-impl<T> Door<T> {
+impl<T> HubHandle<T> {
     pub fn join(&self) -> Member<T> {
         // Counted first, so that a reader that leaves meanwhile does not find the hub deserted.
         self.0.members.lock().readers += 1;
-        let place = Place { hub: self.0.clone(), stop: Stop::No };
+        let membership = Membership { hub: self.0.clone(), stop: Stop::No };
         let reader = self.0.fanout.join(self.0.settings.buffer, Overflow::Wait);
         self.0.change(|_| {});
-        Member { reader, place }
+        Member { reader, membership }
     }
 
     pub fn readers(&self) -> usize {
@@ -183,7 +183,7 @@ impl<T> Door<T> {
     }
 }
 
-impl<T> Drop for Door<T> {
+impl<T> Drop for HubHandle<T> {
     fn drop(&mut self) {
         self.0.change(|members| members.sealed = true);
     }
@@ -261,13 +261,13 @@ impl<T> Pump<T> {
     }
 
     fn greet(&mut self, fanout: &Fanout<T>) {
-        fanout.audience(&mut self.census, &mut self.audience);
-        let greeted = std::mem::replace(&mut self.greeted, self.census.0);
+        fanout.live_readers(&mut self.generation, &mut self.live_readers);
+        let greeted = std::mem::replace(&mut self.greeted, self.generation.0);
         if greeted == self.greeted {
             return;
         }
-        for newcomer in self.audience.iter().filter(|gauge| gauge.number >= greeted) {
-            self.spread.greet(&mut self.portion);
+        for newcomer in self.live_readers.iter().filter(|progress| progress.number >= greeted) {
+            self.distribute.greet(&mut self.portion);
             if !self.portion.is_empty() {
                 fanout.append(newcomer, &mut self.portion, None);
             }
@@ -281,11 +281,11 @@ impl<T> Pump<T> {
         cx: &mut Context<'_>,
         credit: Credit<'_>,
     ) -> (usize, bool) {
-        let (mut room, mut wanted) = fanout.appetite();
+        let (mut room, mut wanted) = fanout.room_and_demand();
         // Room that was granted may be gone again, if a newcomer's replay has filled its lane.
         while room == 0 && self.room.poll(cx, 1) == Poll::Ready(Ok(())) {
             self.room.release();
-            (room, wanted) = fanout.appetite();
+            (room, wanted) = fanout.room_and_demand();
         }
         if room > 0 {
             self.room.release();
@@ -315,11 +315,11 @@ impl<T> Pump<T> {
         if self.batch.is_empty() && end.is_none() {
             return;
         }
-        self.spread.record(&self.batch);
-        for (index, gauge) in self.audience.iter().enumerate() {
-            let last = index + 1 == self.audience.len();
-            self.spread.portion(&mut self.batch, gauge.number, last, &mut self.portion);
-            fanout.append(gauge, &mut self.portion, end.cloned());
+        self.distribute.record(&self.batch);
+        for (index, progress) in self.live_readers.iter().enumerate() {
+            let last = index + 1 == self.live_readers.len();
+            self.distribute.portion(&mut self.batch, progress.number, last, &mut self.portion);
+            fanout.append(progress, &mut self.portion, end.cloned());
         }
         self.batch.clear();
     }
@@ -328,10 +328,10 @@ impl<T> Pump<T> {
 /// One reader of a multicast. Its lane is gone before its place is given up.
 pub struct Member<T> {
     reader: Reader<T>,
-    place: Place<T>,
+    membership: Membership<T>,
 }
 
-struct Place<T> {
+struct Membership<T> {
     hub: Arc<Multicast<T>>,
     stop: Stop,
 }
@@ -348,7 +348,7 @@ enum Stop {
     WithAll,
 }
 
-impl<T> Place<T> {
+impl<T> Membership<T> {
     /// Says whether the reader must leave on its own.
     #[cold]
     fn drain(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
@@ -365,7 +365,7 @@ impl<T> Place<T> {
     }
 }
 
-impl<T> Drop for Place<T> {
+impl<T> Drop for Membership<T> {
     fn drop(&mut self) {
         self.hub.change(|members| {
             members.readers -= 1;
@@ -378,7 +378,7 @@ impl<T> Member<T> {
     /// Pumps if that could get anywhere, and says whether to look at the lane again.
     #[cold]
     fn pump(&mut self, waker: &Waker, credit: Credit<'_>) -> bool {
-        let hub = &*self.place.hub;
+        let hub = &*self.membership.hub;
         let wants_more = self.reader.unmet().div_ceil(2) > hub.shown.load(Ordering::Relaxed);
         (wants_more || hub.signal.flag.load(Ordering::Relaxed))
             && hub
@@ -403,7 +403,7 @@ impl<T> Source for Member<T> {
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let this = self.get_mut();
-        let credit = credit.draining(credit.is_draining() && ready!(this.place.drain(cx)));
+        let credit = credit.draining(credit.is_draining() && ready!(this.membership.drain(cx)));
         loop {
             if let Poll::Ready(signal) = Pin::new(&mut this.reader).poll_signal(cx, credit) {
                 return Poll::Ready(signal);

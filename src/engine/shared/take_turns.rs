@@ -4,68 +4,68 @@ use crate::core::sync::Lock;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 
-/// Holds a baton that is taken out of the lock to be used, so that nobody ever blocks on it.
-pub struct Relay<B> {
-    rack: Lock<Rack<B>>,
+/// Holds a state that is taken out of the lock to be used, so that nobody ever blocks on it.
+pub struct TakeTurns<B> {
+    slot: Lock<Slot<B>>,
     /// Wakes every runner, since the one that polled last may never poll again.
     everyone: Waker,
 }
 
-struct Rack<B> {
-    baton: Option<Box<B>>,
-    /// Who came for the baton while it was out. Only they are woken when it is back: if its holder
+struct Slot<B> {
+    state: Option<Box<B>>,
+    /// Who came for the state while it was out. Only they are woken when it is back: if its holder
     /// were too, two threads could go on missing and waking each other with nothing to do.
     latecomers: Vec<Waker>,
 }
 
-impl<B> Relay<B> {
-    pub fn new(baton: B, everyone: Waker) -> Self {
-        let rack = Rack { baton: Some(Box::new(baton)), latecomers: Vec::new() };
-        Self { rack: Lock::new(rack), everyone }
+impl<B> TakeTurns<B> {
+    pub fn new(state: B, everyone: Waker) -> Self {
+        let slot = Slot { state: Some(Box::new(state)), latecomers: Vec::new() };
+        Self { slot: Lock::new(slot), everyone }
     }
 
-    /// Runs with the baton. If it is out, gives `None`, and `runner` is woken when it is back.
+    /// Runs with the state. If it is out, gives `None`, and `runner` is woken when it is back.
     pub fn run<R>(
         &self,
         runner: &Waker,
-        lap: impl FnOnce(&mut B, &mut Context<'_>) -> R,
+        turn: impl FnOnce(&mut B, &mut Context<'_>) -> R,
     ) -> Option<R> {
-        struct Return<'a, B>(&'a Relay<B>, Option<Box<B>>);
+        struct Return<'a, B>(&'a TakeTurns<B>, Option<Box<B>>);
         impl<B> Drop for Return<'_, B> {
             fn drop(&mut self) {
-                let back = Rack { baton: self.1.take(), latecomers: Vec::new() };
-                let missed = std::mem::replace(&mut *self.0.rack.lock(), back);
+                let back = Slot { state: self.1.take(), latecomers: Vec::new() };
+                let missed = std::mem::replace(&mut *self.0.slot.lock(), back);
                 missed.latecomers.into_iter().for_each(Waker::wake);
             }
         }
 
-        let baton = self.rack.lock().baton.take();
-        let mut out = Return(self, Some(baton.or_else(|| self.take_or_wait(runner))?));
-        Some(lap(out.1.as_mut()?, &mut Context::from_waker(&self.everyone)))
+        let state = self.slot.lock().state.take();
+        let mut out = Return(self, Some(state.or_else(|| self.take_or_wait(runner))?));
+        Some(turn(out.1.as_mut()?, &mut Context::from_waker(&self.everyone)))
     }
 
     #[cold]
     fn take_or_wait(&self, runner: &Waker) -> Option<Box<B>> {
         // Cloned, and dropped if it is not needed, outside the lock.
         let runner = runner.clone();
-        let mut rack = self.rack.lock();
-        if rack.baton.is_none() && !rack.latecomers.iter().any(|known| known.will_wake(&runner)) {
-            rack.latecomers.push(runner);
+        let mut slot = self.slot.lock();
+        if slot.state.is_none() && !slot.latecomers.iter().any(|known| known.will_wake(&runner)) {
+            slot.latecomers.push(runner);
         }
-        rack.baton.take()
+        slot.state.take()
     }
 }
 
 #[derive(Clone, Copy)]
-pub enum Seat {
+pub enum Side {
     Outer,
     Inner,
 }
 
 #[derive(Default)]
-struct Seats(Lock<[Option<Waker>; 2]>);
+struct SideWakers(Lock<[Option<Waker>; 2]>);
 
-impl Wake for Seats {
+impl Wake for SideWakers {
     fn wake(self: Arc<Self>) {
         let wakers = std::mem::take(&mut *self.0.lock());
         wakers.into_iter().flatten().for_each(Waker::wake);
@@ -73,34 +73,34 @@ impl Wake for Seats {
 }
 
 /// A relay between an operator and a part of it that was handed to the user.
-pub struct Duo<B> {
-    relay: Relay<B>,
-    seats: Arc<Seats>,
+pub struct TwoSides<B> {
+    relay: TakeTurns<B>,
+    wakers: Arc<SideWakers>,
 }
 
-impl<B> Duo<B> {
-    pub fn new(baton: B) -> Arc<Self> {
-        let seats = Arc::<Seats>::default();
-        Arc::new(Self { relay: Relay::new(baton, seats.clone().into()), seats })
+impl<B> TwoSides<B> {
+    pub fn new(state: B) -> Arc<Self> {
+        let wakers = Arc::<SideWakers>::default();
+        Arc::new(Self { relay: TakeTurns::new(state, wakers.clone().into()), wakers })
     }
 
-    /// Runs with the baton, after noting whom to wake for `seat`.
+    /// Runs with the state, after noting whom to wake for `side`.
     pub fn run<R>(
         &self,
-        seat: Seat,
+        side: Side,
         cx: &mut Context<'_>,
-        lap: impl FnOnce(&mut B, &mut Context<'_>) -> R,
+        turn: impl FnOnce(&mut B, &mut Context<'_>) -> R,
     ) -> Option<R> {
-        let seat = seat as usize;
-        if !self.seats.0.lock()[seat].as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
+        let side = side as usize;
+        if !self.wakers.0.lock()[side].as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
             let waker = cx.waker().clone();
-            let _stale = self.seats.0.lock()[seat].replace(waker);
+            let _stale = self.wakers.0.lock()[side].replace(waker);
         }
-        self.relay.run(cx.waker(), lap)
+        self.relay.run(cx.waker(), turn)
     }
 
-    /// Runs with the baton if it is at hand.
-    pub fn visit<R>(&self, lap: impl FnOnce(&mut B) -> R) -> Option<R> {
-        self.relay.run(&self.relay.everyone, |baton, _| lap(baton))
+    /// Runs with the state if it is at hand.
+    pub fn visit<R>(&self, turn: impl FnOnce(&mut B) -> R) -> Option<R> {
+        self.relay.run(&self.relay.everyone, |state, _| turn(state))
     }
 }

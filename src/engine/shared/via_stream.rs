@@ -1,6 +1,6 @@
 //! Sends items through a `Stream -> Stream` function, while demand and errors go around it.
 
-use super::take_turns::{Duo, Seat};
+use super::take_turns::{Side, TwoSides};
 use crate::core::Budget;
 use crate::engine::source::simple::FromStream;
 use crate::operator::prelude::*;
@@ -35,10 +35,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Shared<S, T, E> {
     }
 
     /// Keeps the input running while the stream is not reading it.
-    fn tend(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) {
+    fn poll_closed(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) {
         let was_live = self.input.is_live();
         if !self.waiting {
-            self.input.as_mut().tend(cx, credit, credit.demand());
+            self.input.as_mut().poll_closed(cx, credit, credit.demand());
         } else if let Poll::Ready(item @ Some(_)) = self.pull(cx) {
             self.held = item;
             cx.waker().wake_by_ref();
@@ -51,28 +51,28 @@ impl<T, E, S: Source<Item = T, Error = E>> Shared<S, T, E> {
 
 /// The items of a flux as a plain stream, for [`via_stream`](crate::Flux::via_stream). It ends when
 /// the flux completes or fails.
-pub struct Items<S, T, E>(Arc<Duo<Shared<S, T, E>>>);
+pub struct Items<S, T, E>(Arc<TwoSides<Shared<S, T, E>>>);
 
 impl<T, E, S: Source<Item = T, Error = E>> Stream for Items<S, T, E> {
     type Item = T;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        self.0.run(Seat::Inner, cx, Shared::pull).unwrap_or(Poll::Pending)
+        self.0.run(Side::Inner, cx, Shared::pull).unwrap_or(Poll::Pending)
     }
 }
 
 pin_project! {
-    pub struct Detour<S, T, E, St, U> {
+    pub struct ViaStream<S, T, E, St, U> {
         #[pin]
         output: Input<FromStream<St, U>, std::convert::Infallible>,
-        shared: Arc<Duo<Shared<S, T, E>>>,
+        shared: Arc<TwoSides<Shared<S, T, E>>>,
         emitted: usize,
         // What the stream was last told.
         told: (usize, bool),
     }
 }
 
-impl<S, T, E, St, U> Detour<S, T, E, St, U> {
+impl<S, T, E, St, U> ViaStream<S, T, E, St, U> {
     pub fn new(source: Option<S>, through: impl FnOnce(Items<S, T, E>) -> St) -> Self {
         let input = Box::pin(Input::new(source));
         let shared = Shared {
@@ -85,13 +85,13 @@ impl<S, T, E, St, U> Detour<S, T, E, St, U> {
             waiting: false,
             held: None,
         };
-        let shared = Duo::new(shared);
+        let shared = TwoSides::new(shared);
         let output = Input::new(Some(FromStream::new(through(Items(shared.clone())))));
         Self { output, shared, emitted: 0, told: (0, false) }
     }
 }
 
-impl<T, E, S, St, U> Source for Detour<S, T, E, St, U>
+impl<T, E, S, St, U> Source for ViaStream<S, T, E, St, U>
 where
     S: Source<Item = T, Error = E>,
     St: Stream<Item = Result<U, std::convert::Infallible>>,
@@ -119,11 +119,11 @@ where
             *this.emitted = this.emitted.saturating_add(1);
             return Poll::Ready(Signal::Next(item, token));
         }
-        let polled = this.shared.run(Seat::Outer, cx, |shared, cx| {
+        let polled = this.shared.run(Side::Outer, cx, |shared, cx| {
             if !this.output.is_live() {
                 return Poll::Ready(shared.input.as_mut().finish().into());
             }
-            shared.tend(cx, credit);
+            shared.poll_closed(cx, credit);
             Poll::Pending
         });
         polled.unwrap_or(Poll::Pending)

@@ -1,11 +1,11 @@
 //! Consecutive sub-sources. The outer source and the open window share the input, so either can be
 //! read while the other is left alone or dropped.
 
-use super::take_turns::{Duo, Seat};
+use super::take_turns::{Side, TwoSides};
 use crate::core::Error;
 use crate::operator::input::emit_held;
 use crate::operator::prelude::*;
-use crate::queue::fanout::{Outlet, Overflow, Reader};
+use crate::queue::fanout::{Overflow, QueueSender, Reader};
 use crate::rt::Alarm;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ struct Cutter<S, T> {
     size: usize,
     wait: Option<Duration>,
     /// The open window, and how many more items it takes.
-    open: Option<(Outlet<T>, usize)>,
+    open: Option<(QueueSender<T>, usize)>,
     since: Option<Instant>,
     /// How many windows have been opened.
     count: u64,
@@ -63,7 +63,7 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
             return Poll::Ready(());
         };
         let (window, left) = self.open.get_or_insert_with(|| {
-            let (window, reader) = Outlet::pair(self.size, Overflow::Wait);
+            let (window, reader) = QueueSender::pair(self.size, Overflow::Wait);
             self.unsent = Some(reader);
             self.count += 1;
             self.since = self.wait.map(|_| self.alarm.now());
@@ -79,13 +79,13 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
     }
 }
 
-pub struct Windows<S, T>(Arc<Duo<Cutter<S, T>>>, Option<Arc<()>>);
+pub struct Windows<S, T>(Arc<TwoSides<Cutter<S, T>>>, Option<Arc<()>>);
 
 impl<S, T> Windows<S, T> {
     pub fn new(source: Option<S>, size: usize, wait: Option<Duration>) -> Self {
         let alive = Arc::new(());
         Self(
-            Duo::new(Cutter {
+            TwoSides::new(Cutter {
                 input: Box::pin(Input::new(source)),
                 size,
                 wait,
@@ -111,7 +111,7 @@ impl<T, S: Source<Item = T, Error = Error>> Source for Windows<S, T> {
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let polled = self.0.run(Seat::Outer, cx, |cutter, cx| {
+        let polled = self.0.run(Side::Outer, cx, |cutter, cx| {
             loop {
                 if let Some(Signal::Next(items, token)) =
                     emit_held::<_, ()>(&mut cutter.unsent, credit)
@@ -153,7 +153,7 @@ impl<S, T> Drop for Windows<S, T> {
 pub struct Window<S, T> {
     items: Reader<T>,
     number: u64,
-    cutter: Arc<Duo<Cutter<S, T>>>,
+    cutter: Arc<TwoSides<Cutter<S, T>>>,
 }
 
 impl<T, S: Source<Item = T, Error = Error>> Source for Window<S, T> {
@@ -170,7 +170,7 @@ impl<T, S: Source<Item = T, Error = Error>> Source for Window<S, T> {
             if let Poll::Ready(signal) = Pin::new(&mut this.items).poll_signal(cx, credit) {
                 return Poll::Ready(signal);
             }
-            let advanced = this.cutter.run(Seat::Inner, cx, |cutter, cx| {
+            let advanced = this.cutter.run(Side::Inner, cx, |cutter, cx| {
                 if cutter.count != this.number || cutter.open.is_none() {
                     return Poll::Pending;
                 }

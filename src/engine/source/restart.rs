@@ -7,7 +7,7 @@ pin_project! {
     /// Makes a source at the first demand, and another whenever `again` asks for one.
     ///
     /// `again` sees how a run ended and whether it had items, and gives the pause before the next.
-    pub struct Rerun<F, P, S> {
+    pub struct Restart<F, P, S> {
         factory: F,
         again: P,
         #[pin]
@@ -18,13 +18,13 @@ pin_project! {
     }
 }
 
-impl<F, P, S> Rerun<F, P, S> {
+impl<F, P, S> Restart<F, P, S> {
     pub fn new(factory: F, again: P) -> Self {
         Self { factory, again, run: None, had_items: false, pause: None, alarm: Alarm::default() }
     }
 }
 
-impl<F, P, S> Rerun<F, P, S>
+impl<F, P, S> Restart<F, P, S>
 where
     F: FnMut() -> Option<S>,
     P: FnMut(&Result<(), S::Error>, bool) -> Option<Duration>,
@@ -59,7 +59,7 @@ where
     }
 }
 
-impl<F, P, S> Source for Rerun<F, P, S>
+impl<F, P, S> Source for Restart<F, P, S>
 where
     F: FnMut() -> Option<S>,
     P: FnMut(&Result<(), S::Error>, bool) -> Option<Duration>,

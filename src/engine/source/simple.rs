@@ -169,11 +169,11 @@ impl<T, E, St: Stream<Item = Result<T, E>>> Source for FromStream<St, T> {
 }
 
 pin_project! {
-    /// One future, whose output `settle` turns into at most one item.
+    /// One future, whose output `into_result` turns into at most one item.
     pub struct Call<Fut, K, T> {
         #[pin]
         future: Option<Fut>,
-        settle: K,
+        into_result: K,
         started: bool,
         held: Option<T>,
     }
@@ -181,8 +181,8 @@ pin_project! {
 
 impl<Fut, K, T> Call<Fut, K, T> {
     #[inline]
-    pub fn new(future: Fut, settle: K) -> Self {
-        Self { future: Some(future), settle, started: false, held: None }
+    pub fn new(future: Fut, into_result: K) -> Self {
+        Self { future: Some(future), into_result, started: false, held: None }
     }
 }
 
@@ -210,7 +210,7 @@ where
             }
             *this.started = true;
             let Some(output) = finished(this.future, cx) else { return Poll::Pending };
-            match (this.settle)(output) {
+            match (this.into_result)(output) {
                 Ok(item) => *this.held = item,
                 Err(error) => return Poll::Ready(Signal::Error(error)),
             }

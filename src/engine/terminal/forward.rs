@@ -31,7 +31,7 @@ impl<T, E, S: Source<Item = T, Error = E>, K: Sink<T, Error = E>> Future for For
         let mut feed = || {
             while input.is_live() {
                 if sink.as_mut().poll_ready(cx)?.is_pending() {
-                    input.as_mut().tend(cx, credit, UNBOUNDED);
+                    input.as_mut().poll_closed(cx, credit, UNBOUNDED);
                     if input.is_live() {
                         return Poll::Pending;
                     }

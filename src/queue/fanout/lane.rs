@@ -24,7 +24,7 @@ pub enum Overflow {
 /// A producer that is about to wait sets `attention` and then reads `taken`. The reader sets `taken`
 /// and then reads `attention`. With a `SeqCst` fence in between on each side, one sees the other.
 #[repr(align(64))]
-pub struct Gauge {
+pub struct ReadProgress {
     pub(super) taken: AtomicU64,
     /// The reader must look under the lock after its next item.
     pub(super) attention: AtomicBool,
@@ -35,7 +35,7 @@ pub struct Gauge {
     pub number: u64,
 }
 
-impl Gauge {
+impl ReadProgress {
     #[inline]
     pub(super) fn needs_attention(&self) -> bool {
         self.attention.load(Ordering::Relaxed)
@@ -63,7 +63,7 @@ fn refill<T>(batch: &mut vec::IntoIter<T>, queue: &mut Vec<T>) {
 }
 
 pub(super) struct Lane<T> {
-    pub gauge: Arc<Gauge>,
+    pub progress: Arc<ReadProgress>,
     pub queue: Vec<T>,
     /// The items ahead of `queue`, in a lane that is read or evicted one item at a time.
     oldest: vec::IntoIter<T>,
@@ -86,7 +86,7 @@ impl<T> Lane<T> {
     pub fn new(index: usize, number: u64, capacity: usize, overflow: Overflow) -> Self {
         let (taken, target) = (AtomicU64::new(0), AtomicU64::new(0));
         Self {
-            gauge: Arc::new(Gauge {
+            progress: Arc::new(ReadProgress {
                 taken,
                 attention: AtomicBool::new(false),
                 target,
@@ -148,7 +148,7 @@ impl<T> Lane<T> {
     }
 
     pub fn backlog(&self) -> usize {
-        (self.pushed() - self.gauge.taken.load(Ordering::Relaxed)) as usize
+        (self.pushed() - self.progress.taken.load(Ordering::Relaxed)) as usize
     }
 
     pub fn room(&self) -> usize {
@@ -160,7 +160,7 @@ impl<T> Lane<T> {
     }
 
     pub fn unmet(&self) -> usize {
-        demand_left(self.pushed(), self.gauge.target.load(Ordering::Relaxed))
+        demand_left(self.pushed(), self.progress.target.load(Ordering::Relaxed))
     }
 
     pub fn has_room(&self, reserved: u128, need: usize) -> bool {
@@ -170,7 +170,7 @@ impl<T> Lane<T> {
     /// Whether a waiter must wait for this lane, whose reader will then report its next item.
     pub fn blocks(&mut self, reserved: u128, need: usize) -> bool {
         self.blocking = !self.has_room(reserved, need) && {
-            self.gauge.attention.store(true, Ordering::Relaxed);
+            self.progress.attention.store(true, Ordering::Relaxed);
             fence(Ordering::SeqCst);
             !self.has_room(reserved, need)
         };
@@ -236,7 +236,7 @@ impl<T> Lane<T> {
 
     /// Returns the error that this one replaces.
     pub fn abort(&mut self, error: Error, wakes: &mut Wakes) -> Option<Error> {
-        self.gauge.attention.store(true, Ordering::Relaxed);
+        self.progress.attention.store(true, Ordering::Relaxed);
         self.wake(wakes);
         self.aborted.replace(error)
     }

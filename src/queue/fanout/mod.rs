@@ -1,7 +1,7 @@
 //! Bounded queues from any number of producers to any number of readers, with one lane per reader.
 //!
 //! One lock guards all lanes, so an item reaches all of them or none. A reader takes its whole lane
-//! in one swap, and then reports each item on an atomic [`Gauge`], which keeps the bound exact
+//! in one swap, and then reports each item on an atomic [`ReadProgress`], which keeps the bound exact
 //! without the lock.
 
 mod claim;
@@ -10,7 +10,7 @@ mod lane;
 mod reader;
 
 pub use claim::Claim;
-pub use lane::{Gauge, Overflow};
+pub use lane::{Overflow, ReadProgress};
 pub use reader::Reader;
 
 use crate::core::Error;
@@ -226,7 +226,7 @@ impl<T> Fanout<T> {
     }
 
     pub fn join(self: &Arc<Self>, capacity: usize, overflow: Overflow) -> Reader<T> {
-        let gauge = self.update(|state, wakes| {
+        let progress = self.update(|state, wakes| {
             let index = state.lanes.len();
             state.lanes.push(Lane::new(index, state.joined, capacity, overflow));
             state.live += 1;
@@ -234,9 +234,9 @@ impl<T> Fanout<T> {
             if let Some(end) = state.closed.clone() {
                 state.seal(index, end, wakes);
             }
-            state.lanes[index].gauge.clone()
+            state.lanes[index].progress.clone()
         });
-        Reader::new(self.clone(), gauge)
+        Reader::new(self.clone(), progress)
     }
 
     /// How many readers take items.
@@ -315,28 +315,38 @@ impl<T> Fanout<T> {
     }
 
     /// The least room, and the greatest demand that a backlog does not cover.
-    pub fn appetite(&self) -> (usize, usize) {
+    pub fn room_and_demand(&self) -> (usize, usize) {
         let state = self.state.lock();
         let room = state.live_lanes().map(Lane::room).min().unwrap_or(0);
         (room, state.live_lanes().map(Lane::unmet).max().unwrap_or(0))
     }
 
-    /// Lists the live lanes in `gauges`, unless `census` shows that none has come or gone.
-    pub fn audience(&self, census: &mut (u64, usize), gauges: &mut Vec<Arc<Gauge>>) {
+    /// Lists the live lanes in `readers`, unless `generation` shows that none has come or gone.
+    pub fn live_readers(
+        &self,
+        generation: &mut (u64, usize),
+        readers: &mut Vec<Arc<ReadProgress>>,
+    ) {
         let state = self.state.lock();
-        if std::mem::replace(census, (state.joined, state.live)) != *census {
-            gauges.clear();
-            gauges.extend(state.live_lanes().map(|lane| lane.gauge.clone()));
+        if std::mem::replace(generation, (state.joined, state.live)) != *generation {
+            readers.clear();
+            readers.extend(state.live_lanes().map(|lane| lane.progress.clone()));
         }
     }
 
     /// Moves `items` into one lane whatever its bound, and then ends it if `end` is given.
-    pub fn append(&self, gauge: &Gauge, items: &mut Vec<T>, mut end: Option<Result<(), Error>>) {
+    pub fn append(
+        &self,
+        progress: &ReadProgress,
+        items: &mut Vec<T>,
+        mut end: Option<Result<(), Error>>,
+    ) {
         self.update(|state, wakes| {
-            if let Some(lane) = state.lanes.get_mut(gauge.index()).filter(|lane| lane.is_live()) {
+            if let Some(lane) = state.lanes.get_mut(progress.index()).filter(|lane| lane.is_live())
+            {
                 lane.append(items, wakes);
                 if let Some(end) = end.take() {
-                    state.seal(gauge.index(), end, wakes);
+                    state.seal(progress.index(), end, wakes);
                 }
             }
         });
@@ -349,9 +359,9 @@ impl<T> Fanout<T> {
 }
 
 /// The producing side of a queue with one reader. Dropping it unclosed is an error for the reader.
-pub struct Outlet<T>(pub Arc<Fanout<T>>);
+pub struct QueueSender<T>(pub Arc<Fanout<T>>);
 
-impl<T> Outlet<T> {
+impl<T> QueueSender<T> {
     pub fn pair(capacity: usize, overflow: Overflow) -> (Self, Reader<T>) {
         let fanout = Fanout::new();
         let reader = fanout.join(capacity, overflow);
@@ -363,7 +373,7 @@ impl<T> Outlet<T> {
     }
 }
 
-impl<T> Drop for Outlet<T> {
+impl<T> Drop for QueueSender<T> {
     fn drop(&mut self) {
         if self.0.readers() > 0 {
             self.close(Err(Error::aborted("the producer was dropped without ending the flux")));
@@ -372,9 +382,9 @@ impl<T> Drop for Outlet<T> {
 }
 
 /// Completes the readers when it is dropped.
-pub struct Open<T>(pub Arc<Fanout<T>>);
+pub struct CloseOnDrop<T>(pub Arc<Fanout<T>>);
 
-impl<T> Drop for Open<T> {
+impl<T> Drop for CloseOnDrop<T> {
     fn drop(&mut self) {
         self.0.close(Ok(()), true);
     }

@@ -1,4 +1,4 @@
-use super::{Fanout, Gauge};
+use super::{Fanout, ReadProgress};
 use crate::core::run::Lent;
 use crate::core::sync::{BURST, Ordering, fence, spin};
 use crate::core::{Error, WINDOW, target};
@@ -11,7 +11,7 @@ use std::vec;
 /// The source behind a channel, a publisher's reader and a group: a queue that others fill.
 pub struct Reader<T> {
     fanout: Arc<Fanout<T>>,
-    gauge: Arc<Gauge>,
+    progress: Arc<ReadProgress>,
     batch: vec::IntoIter<T>,
     taken: u64,
     /// The demand that its backlog did not cover, when it last had to wait.
@@ -33,10 +33,10 @@ enum Found {
 impl<T> Unpin for Reader<T> {}
 
 impl<T> Reader<T> {
-    pub(super) fn new(fanout: Arc<Fanout<T>>, gauge: Arc<Gauge>) -> Self {
+    pub(super) fn new(fanout: Arc<Fanout<T>>, progress: Arc<ReadProgress>) -> Self {
         Self {
             fanout,
-            gauge,
+            progress,
             batch: Default::default(),
             taken: 0,
             unmet: 0,
@@ -47,7 +47,7 @@ impl<T> Reader<T> {
     }
 
     pub(crate) fn stop_waiting(&self) {
-        self.fanout.state.lock().lanes[self.gauge.index()].hungry = false;
+        self.fanout.state.lock().lanes[self.progress.index()].hungry = false;
     }
 
     pub(crate) fn unmet(&self) -> usize {
@@ -58,7 +58,7 @@ impl<T> Reader<T> {
     fn take(&mut self) -> Option<T> {
         let item = self.batch.next()?;
         self.taken += 1;
-        self.gauge.taken.store(self.taken, Ordering::Relaxed);
+        self.progress.taken.store(self.taken, Ordering::Relaxed);
         self.report().then_some(item)
     }
 
@@ -72,7 +72,7 @@ impl<T> Reader<T> {
     #[inline]
     fn report(&mut self) -> bool {
         fence(Ordering::SeqCst);
-        !self.gauge.needs_attention() || self.attend()
+        !self.progress.needs_attention() || self.attend()
     }
 
     /// Hands out the rest of the batch. Where the consumer does not block, one fence at the end
@@ -87,14 +87,15 @@ impl<T> Reader<T> {
         if credit.may_block() || !rt::never_blocks() {
             return at_hand(|| self.take(), cx, credit, each);
         }
-        let (gauge, mut batch, mut taken) = (&*self.gauge, Lent::from(&mut self.batch), self.taken);
+        let (progress, mut batch, mut taken) =
+            (&*self.progress, Lent::from(&mut self.batch), self.taken);
         let next = || {
-            if gauge.needs_attention() {
+            if progress.needs_attention() {
                 return None;
             }
             let item = batch.value.next()?;
             taken += 1;
-            gauge.taken.store(taken, Ordering::Relaxed);
+            progress.taken.store(taken, Ordering::Relaxed);
             Some(item)
         };
         let run = at_hand(next, cx, credit, each);
@@ -108,9 +109,9 @@ impl<T> Reader<T> {
     #[cold]
     fn attend(&mut self) -> bool {
         self.fanout.update_for_reader(&mut self.wary, |state, wakes| {
-            let is_aborted = state.lanes[self.gauge.index()].aborted.is_some();
-            self.gauge.attention.store(is_aborted, Ordering::Relaxed);
-            state.unblock(self.gauge.index(), wakes);
+            let is_aborted = state.lanes[self.progress.index()].aborted.is_some();
+            self.progress.attention.store(is_aborted, Ordering::Relaxed);
+            state.unblock(self.progress.index(), wakes);
             !is_aborted
         })
     }
@@ -118,7 +119,7 @@ impl<T> Reader<T> {
     fn look(&mut self, cx: &Context<'_>, credit: Credit<'_>, waker: &mut Option<Waker>) -> Found {
         self.draining = credit.is_draining();
         self.fanout.update_for_reader(&mut self.wary, |state, wakes| {
-            let index = self.gauge.index();
+            let index = self.progress.index();
             if self.draining && state.lanes[index].is_live() {
                 state.seal(index, Ok(()), wakes);
             }
@@ -184,7 +185,7 @@ impl<T> Source for Reader<T> {
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let this = self.get_mut();
-        this.gauge.target.store(target(this.taken, credit.demand()), Ordering::Relaxed);
+        this.progress.target.store(target(this.taken, credit.demand()), Ordering::Relaxed);
         if credit.is_draining() == this.draining
             && let Some(signal) = this.emit(credit)
         {
@@ -216,23 +217,23 @@ impl<T> Source for Reader<T> {
     }
 
     fn backlog(&self) -> usize {
-        self.fanout.state.lock().lanes[self.gauge.index()].backlog()
+        self.fanout.state.lock().lanes[self.progress.index()].backlog()
     }
 }
 
 impl<T> Drop for Reader<T> {
     fn drop(&mut self) {
         let _lane = self.fanout.update(|state, wakes| {
-            let index = self.gauge.index();
+            let index = self.progress.index();
             let waker = state.lanes[index].waker.take();
             if state.lanes[index].is_live() {
                 state.seal(index, Ok(()), wakes);
             }
             let lane = state.lanes.swap_remove(index);
             if let Some(moved) = state.lanes.get(index) {
-                moved.gauge.move_to(index);
+                moved.progress.move_to(index);
             }
-            self.gauge.move_to(usize::MAX);
+            self.progress.move_to(usize::MAX);
             (lane, waker)
         });
     }
