@@ -25,7 +25,7 @@
 //! | Many sources on one task | [`Dispatcher`] |
 //! | Reactive Streams interfaces | [`Publisher`], [`Subscriber`], [`Subscription`], [`Processor`] |
 //! | Executors and clocks | [`rt`] |
-//! | Your own source or operator | [`Source`], [`Credit`] |
+//! | Your own source or operator | [`Flux::generate`], [`operator`], [`Source`] |
 //!
 //! The features `tokio`, `smol` and `async-std` add backends; `io`, `http` and `redis` add
 //! connectors; `testkit` adds virtual time, which the examples in these docs run on; and `tracing`
@@ -34,11 +34,16 @@
 #![doc = include_str!("../docs/concepts.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
+#![warn(missing_debug_implementations)]
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/testing.md"))]
 struct Manual;
+
+// It comes first, for its macros.
+#[macro_use]
+pub mod operator;
 
 mod connect;
 mod core;
@@ -48,7 +53,6 @@ mod hot;
 #[cfg(all(test, creditflow_loom))]
 mod loom_tests;
 mod mono;
-mod operator;
 mod push;
 mod queue;
 pub mod rt;
@@ -56,7 +60,8 @@ pub mod rt;
 pub mod testkit;
 
 pub use crate::core::{
-    BoxError, Credit, Error, ErrorKind, Signal, Source, Token, UNBOUNDED, WINDOW,
+    Abandoned, BoxError, Credit, Error, ErrorKind, Fallible, Signal, Source, Token, UNBOUNDED,
+    WINDOW,
 };
 #[cfg(feature = "http")]
 pub use connect::http;
@@ -65,9 +70,9 @@ pub use connect::io;
 #[cfg(feature = "redis")]
 pub use connect::redis;
 pub use engine::lifecycle::cleanup::Ending;
-pub use engine::lifecycle::graceful_stop::Abandoned;
 pub use engine::shared::multicast::Member;
 pub use engine::shared::via_stream::Items;
+pub use engine::source::generate::Output;
 pub use flux::{
     AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Meter, Next, Reading, Retry,
     Retryable,

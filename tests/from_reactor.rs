@@ -93,7 +93,7 @@ fn recipes_give_the_right_results() {
         rt::block_on(a.first()) => Ok(Some(1));
         rt::block_on(a.last()) => Ok(Some(3));
         values(a.chunks_by_key(odd).filter(|run| odd(&run[0]))) => [[1], [3]];
-        rt::block_on(a.run_on(executor).count()).unwrap() => 3;
+        rt::block_on(a.map_err(Error::new).run_on(executor).count()).unwrap() => 3;
         values(a.map(u64::from)) => [1_u64, 2, 3];
         outcome(bad.map_err(|error| format!("loading: {error}"))) => (vec![1], Err("loading: no".to_owned()));
         run(a.map(|x| (x, x * 2)).collect::<BTreeMap<_, _>>()).unwrap() => BTreeMap::from([(1, 2), (2, 4), (3, 6)]);
@@ -119,7 +119,7 @@ fn recipes_give_the_right_results() {
         outcome(b.materialize().merge(bad.materialize()).ready_chunks(256).flat_map_iter(|ready| BinaryHeap::from(ready).into_sorted_vec()).delay_errors()) => (vec![1, 4, 5], Err("no"));
         values(Flux::iter([a, b]).fallible().flat_map_ordered(2, |flux| flux)) => [1, 2, 3, 4, 5];
         values(a.filter_map(|x| std::num::NonZeroU32::new(x - 1))).len() => 2;
-        outcome(a.on_backpressure_buffer(1, Overflow::Fail).delay_each(d)).1.unwrap_err().kind() => ErrorKind::Overflow;
+        outcome(a.map_err(Error::new).on_backpressure_buffer(1, Overflow::Fail).delay_each(d)).1.unwrap_err().kind() => ErrorKind::Overflow;
         values(bad.on_error_resume(|_| Flux::empty())) => [1];
         values(Flux::iter(4..6)) => [4, 5];
         timeline(Flux::interval(d).take(2).flat_map(|_| Flux::iter(4..6))) => [(10, 4), (10, 5), (20, 4), (20, 5)];
@@ -127,7 +127,7 @@ fn recipes_give_the_right_results() {
         { let hub = a.share(Share::default().replay(2)); (values(hub.flux()).len(), values(hub.flux())) } => (3, vec![2, 3]);
         run(futures::future::try_join(a.collect::<Vec<_>>(), b.collect::<Vec<_>>()).map_ok(|(x, y)| x == y)).unwrap() => false;
         { let hub = a.first().cache(); [values(hub.mono()), values(hub.mono())] } => [[1], [1]];
-        run(none.single().switch_if_empty(Mono::error(Error::new("no item")))).unwrap_err().to_string() => "no item";
+        run(none.map_err(Error::new).single().switch_if_empty(Mono::error(Error::new("no item")))).unwrap_err().to_string() => "no item";
         values(none.first().map(Some).default_if_empty(None)) => [None];
         values(a.skip_while(|x| *x != 2)) => [2, 3];
         values(b.chain(a).chunks(UNBOUNDED).flat_map_iter(|all| BinaryHeap::from(all).into_sorted_vec())) => [1, 2, 3, 4, 5];

@@ -356,8 +356,10 @@ fn readers_of_any_speed_get_everything_and_a_late_one_no_gap() {
 #[test]
 fn a_hub_gives_its_backlog_before_the_error() {
     on_each(|executor| async move {
-        let failing =
-            Flux::iter(1..=3).fallible().chain(Flux::error("no")).run_on(executor.clone());
+        let failing = Flux::iter(1..=3)
+            .fallible()
+            .chain(Flux::error(Error::new("no")))
+            .run_on(executor.clone());
         let hub = failing.share(Share::default().start_at(2).executor(executor));
         let (pull, push) = (hub.flux(), Flux::from_publisher(hub.clone()));
         let expected = (vec![1, 2, 3], Some(ErrorKind::Other));

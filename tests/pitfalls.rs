@@ -326,9 +326,15 @@ fn an_error_keeps_its_source_chain_and_never_nests() {
             Some(&self.0)
         }
     }
-    let error = outcome(Flux::error::<u8, _>(Outer(std::fmt::Error)).timeout(ms(1)).timeout(ms(1)))
-        .1
-        .unwrap_err();
+    let error = outcome(
+        Flux::error::<u8, _>(Outer(std::fmt::Error))
+            .map_err(Error::new)
+            .map_err(Error::new)
+            .timeout(ms(1))
+            .timeout(ms(1)),
+    )
+    .1
+    .unwrap_err();
     assert!(
         error.source().unwrap().is::<std::fmt::Error>() && error.downcast_ref::<Outer>().is_some()
     );

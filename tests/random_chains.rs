@@ -170,7 +170,7 @@ fn extend(
         28 => (flux.share(Share::default().buffer(n)).flux().boxed(), items),
         29 => (flux.with_window(n).delay(ms(k)).timeout(ms(1_000_000)).boxed(), items),
         30 => (flux.via_stream(|items| items).boxed(), items),
-        _ => (flux.prefetch(n).limit_rate(n).boxed(), items),
+        _ => (flux.prefetch(n).limit_demand(n).boxed(), items),
     };
     (flux, (items, fails))
 }
@@ -188,7 +188,7 @@ fn random_chains_agree_with_the_model() {
         }
         if rng.u8(..3) == 0 {
             // This makes single polls of any run.
-            flux = flux.limit_rate(UNBOUNDED).boxed();
+            flux = flux.limit_demand(UNBOUNDED).boxed();
         }
         let mut items = Vec::new();
         // A fold reads in long runs, and `for_each` in short ones with closed polls in between.

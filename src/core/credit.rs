@@ -1,8 +1,7 @@
-use super::{Signal, Source};
-use std::cell::Cell;
+use super::budget::{Budget, Mark};
+use super::cleanup_flag::CleanupFlag;
 use std::fmt;
 use std::marker::PhantomData;
-use std::pin::Pin;
 use std::task::{Context, Poll};
 
 /// The demand of a consumer that wants everything.
@@ -85,12 +84,43 @@ pub struct Credit<'c> {
     budget: &'c Budget,
     demand: usize,
     open: bool,
-    draining: bool,
-    may_block: bool,
+    stop: StopStage,
+    /// The poll only looks for an end, so no stage may read on its own account.
+    probing: bool,
+    /// During a cancel: work is dropped, but clean-ups wait for one that must come first.
+    cleanup_waits: bool,
     brand: Brand<'c>,
 }
 
+/// What a graceful stop means for a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum StopStage {
+    Running,
+    /// It works for an accepted item, and runs to its own end.
+    Inner,
+    Draining,
+    /// Draining, except that a source which accepts nothing goes on: accepted items need it.
+    Needed,
+}
+
+impl StopStage {
+    pub const ALL: [Self; 4] = [Self::Running, Self::Inner, Self::Draining, Self::Needed];
+
+    #[inline]
+    pub fn is_draining(self) -> bool {
+        matches!(self, Self::Draining | Self::Needed)
+    }
+}
+
 impl<'c> Credit<'c> {
+    /// Closed credit with no demand, through which a driver pulls.
+    #[inline]
+    pub(crate) fn new(budget: &'c Budget) -> Self {
+        let (stop, brand) = (StopStage::Running, PhantomData);
+        Self { budget, demand: 0, open: false, stop, probing: false, cleanup_waits: false, brand }
+    }
+
     /// How many more items the consumer wants, or [`UNBOUNDED`].
     #[inline]
     pub fn demand(self) -> usize {
@@ -128,19 +158,6 @@ impl<'c> Credit<'c> {
         Self { demand, ..self }
     }
 
-    /// Polls `source` on the caller's own account, showing it `demand` (open unless that is 0).
-    ///
-    /// The caller must hold the item until it has a token of its own.
-    #[inline(always)]
-    pub fn pull<S: Source + ?Sized>(
-        self,
-        source: Pin<&mut S>,
-        cx: &mut Context<'_>,
-        demand: usize,
-    ) -> Poll<Option<Result<S::Item, S::Error>>> {
-        self.ask(source, cx, Ask::open(demand))
-    }
-
     /// Counts one turn of a loop against the budget. Call it after the turn has made its progress.
     ///
     /// `Pending` means that the budget is spent: the task has been woken, and should return.
@@ -163,9 +180,27 @@ impl<'c> Credit<'c> {
 
     /// Whether a [graceful stop](crate::Flux::stop_on) is under way. A source should then take in
     /// nothing new, emit what it has already accepted, and complete.
+    ///
+    /// A source that asks, and hears yes, counts as cut short: its last bytes are no whole line.
     #[inline]
     pub fn is_draining(self) -> bool {
-        self.draining
+        if self.stop.is_draining() {
+            self.budget.mark(Mark::CutShort);
+        }
+        self.stop.is_draining()
+    }
+
+    /// Credit for the work that an accepted item started, which a graceful stop lets finish.
+    #[inline]
+    pub fn for_inner(self) -> Self {
+        self.at_stage(StopStage::Inner)
+    }
+
+    /// Says that this source will have work to do in [`poll_cancel`](crate::Source::poll_cancel).
+    /// Call it before the first item. A task hop downstream then waits for that work, which it
+    /// otherwise does not, as its producer may be blocked.
+    pub fn expect_cleanup(self) {
+        CleanupFlag::set_current();
     }
 
     /// Reports items lost to a lossy policy to any [`Meter`](crate::Meter) downstream.
@@ -186,30 +221,60 @@ impl<'c> Credit<'c> {
         self.budget.left.set(self.budget.left.get() - turns as isize);
     }
 
+    #[inline]
+    pub(crate) fn budget(self) -> &'c Budget {
+        self.budget
+    }
+
     pub(crate) fn dropped(self) -> u64 {
         self.budget.dropped.get()
     }
 
-    #[inline]
-    pub(crate) fn draining(self, draining: bool) -> Self {
-        Self { draining, ..self }
+    /// Tells the graceful stop downstream of accepted items that will never be delivered.
+    pub(crate) fn report_abandoned(self, items: u64) {
+        self.budget.abandoned.set(self.budget.abandoned.get() + items);
     }
 
-    /// Says whether the consumer of a run may block on an item, so that no fence can be put off.
+    /// Runs `poll`, and says whether a stage set `mark` in it.
     #[inline]
-    pub(crate) fn blocking(self, may_block: bool) -> Self {
-        Self { may_block, ..self }
+    pub(crate) fn notices<R>(self, mark: Mark, poll: impl FnOnce() -> R) -> (R, bool) {
+        let marks = &self.budget.marks;
+        let before = marks.replace(marks.get() & !(mark as u8));
+        let noticed = (poll(), self.budget.has(mark));
+        marks.set(marks.get() | before);
+        noticed
+    }
+
+    /// An operator asks this, since only a source is cut short.
+    #[inline]
+    pub(crate) fn stage(self) -> StopStage {
+        self.stop
     }
 
     #[inline]
-    pub(crate) fn may_block(self) -> bool {
-        self.may_block
+    pub(crate) fn at_stage(self, stop: StopStage) -> Self {
+        Self { stop, ..self }
     }
 
-    /// Credit for the work that an accepted item started, which a graceful stop lets finish.
     #[inline]
-    pub(crate) fn for_inner(self) -> Self {
-        self.draining(false)
+    pub(crate) fn probing(self) -> Self {
+        Self { probing: true, ..self.with_demand(0) }
+    }
+
+    #[inline]
+    pub(crate) fn is_probing(self) -> bool {
+        self.probing
+    }
+
+    /// The credit to cancel an input with, whose clean-up comes after `earlier`.
+    #[inline]
+    pub(crate) fn after_cleanup(self, earlier: Poll<()>) -> Self {
+        Self { cleanup_waits: self.cleanup_waits || earlier.is_pending(), ..self }
+    }
+
+    #[inline]
+    pub(crate) fn cleanup_waits(self) -> bool {
+        self.cleanup_waits
     }
 
     /// The credit for a run of items, which an engine takes on its own account.
@@ -222,23 +287,18 @@ impl<'c> Credit<'c> {
     #[inline]
     pub(crate) fn exhaust(self, cx: &mut Context<'_>) {
         self.budget.left.set(0);
+        self.budget.mark(Mark::MustYield);
         cx.waker().wake_by_ref();
     }
 
-    /// Where an engine's credit opens. The token never leaves it.
+    /// Where an engine's credit opens.
     #[inline(always)]
-    pub(crate) fn ask<S: Source + ?Sized>(
-        self,
-        source: Pin<&mut S>,
-        cx: &mut Context<'_>,
-        ask: Ask,
-    ) -> Poll<Option<Result<S::Item, S::Error>>> {
-        let credit = Self { demand: ask.demand, open: ask.open, ..self };
-        source.poll_signal(cx, credit).map(|signal| match signal {
-            Signal::Next(item, _) => Some(Ok(item)),
-            Signal::Error(error) => Some(Err(error)),
-            Signal::Complete => None,
-        })
+    pub(super) fn showing(self, ask: Ask) -> Self {
+        if self.probing {
+            self.with_demand(0)
+        } else {
+            Self { demand: ask.demand, open: ask.open, ..self }
+        }
     }
 }
 
@@ -248,37 +308,30 @@ impl fmt::Debug for Credit<'_> {
     }
 }
 
-/// What an engine shows its input when it pulls on its own account.
-#[derive(Clone, Copy)]
-pub(crate) struct Ask {
+/// What an operator shows its input when it reads on its own account.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ask {
     demand: usize,
     open: bool,
 }
 
 impl Ask {
+    /// A `demand`, and whether there is room for an item now. A demand of 0 is closed.
     #[inline]
     pub fn new(demand: usize, open: bool) -> Self {
         Self { demand, open: open && demand > 0 }
     }
 
+    /// A `demand`, with room for an item now.
     #[inline]
     pub fn open(demand: usize) -> Self {
         Self::new(demand, true)
     }
 
+    /// A `demand`, with no room for an item now.
     #[inline]
     pub fn closed(demand: usize) -> Self {
         Self::new(demand, false)
-    }
-
-    #[inline]
-    pub fn is_open(self) -> bool {
-        self.open
-    }
-
-    #[inline]
-    pub fn demand(self) -> usize {
-        self.demand
     }
 
     /// What `credit` itself would show.
@@ -286,56 +339,21 @@ impl Ask {
     pub fn like(credit: Credit<'_>) -> Self {
         Self { demand: credit.demand, open: credit.open }
     }
-}
 
-/// The state of one outermost poll.
-pub(crate) struct Budget {
-    left: Cell<isize>,
-    dropped: Cell<u64>,
+    #[inline]
+    pub(crate) fn is_open(self) -> bool {
+        self.open
+    }
+
+    #[inline]
+    pub(crate) fn demand(self) -> usize {
+        self.demand
+    }
 }
 
 impl Budget {
-    pub const FULL: isize = 1024;
-
-    #[inline]
-    fn new(left: isize) -> Self {
-        Self { left: Cell::new(left), dropped: Cell::new(0) }
-    }
-
-    #[inline]
-    pub fn full() -> Self {
-        Self::new(Self::FULL)
-    }
-
-    /// Runs one poll for a caller that takes an item at a time. What is `left` carries over until
-    /// the poll is `Pending`, so that a loop over ready items yields too.
-    #[inline(always)]
-    pub fn across_polls<R>(
-        left: &mut isize,
-        cx: &mut Context<'_>,
-        poll: impl FnOnce(&mut Context<'_>, Credit<'_>) -> Poll<R>,
-    ) -> Poll<R> {
-        if *left <= 0 {
-            *left = Self::FULL;
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
-        }
-        let budget = Self::new(*left);
-        let polled = poll(cx, budget.credit());
-        *left = if polled.is_ready() { budget.left.get() - 1 } else { Self::FULL };
-        polled
-    }
-
-    /// Closed credit with no demand, through which a driver pulls.
     #[inline]
     pub fn credit(&self) -> Credit<'_> {
-        Credit {
-            budget: self,
-            demand: 0,
-            open: false,
-            draining: false,
-            may_block: false,
-            brand: PhantomData,
-        }
+        Credit::new(self)
     }
 }

@@ -57,7 +57,7 @@ impl Error {
             Ok(error) if error.kind() == kind => *error,
             Ok(error) => match Arc::try_unwrap(error.0) {
                 Ok((_, cause)) => Self(Arc::new((kind, cause))),
-                Err(shared) => Self(Arc::new((kind, shared.1.to_string().into()))),
+                Err(shared) => Self(Arc::new((kind, Box::new(Self(shared))))),
             },
             Err(cause) => Self(Arc::new((kind, cause))),
         }
@@ -70,17 +70,25 @@ impl Error {
 
     /// The wrapped error, if it is an `E`.
     pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
-        self.0.1.downcast_ref()
+        self.0.1.downcast_ref().or_else(|| self.0.1.downcast_ref::<Self>()?.downcast_ref())
     }
 
     /// Gives the wrapped error back, if it is an `E` and no clone of this `Error` is alive.
     pub fn downcast<E: StdError + 'static>(self) -> Result<E, Self> {
         let (kind, cause) = Arc::try_unwrap(self.0).map_err(Self)?;
-        cause.downcast().map(|error| *error).map_err(|cause| Self(Arc::new((kind, cause))))
+        let unwrapped = cause.downcast().map(|error| *error).or_else(|cause| {
+            // `with_kind` leaves an error that had a clone inside the new one.
+            cause.downcast::<Self>()?.downcast().map_err(BoxError::from)
+        });
+        unwrapped.map_err(|cause| Self(Arc::new((kind, cause))))
     }
 
     pub(crate) fn timeout(limit: Duration) -> Self {
         Self::with_kind(ErrorKind::Timeout, format!("timed out after {limit:?}"))
+    }
+
+    pub(crate) fn abandoned(items: usize) -> Self {
+        Self::with_kind(ErrorKind::Timeout, Abandoned { items })
     }
 
     pub(crate) fn overflow(capacity: usize) -> Self {
@@ -102,6 +110,23 @@ impl Error {
         Self::with_kind(ErrorKind::Panic, format!("panicked: {text}"))
     }
 }
+
+/// The cause inside the [`Timeout`](ErrorKind::Timeout) of a
+/// [graceful stop](crate::Flux::stop_on) that could not deliver all that was accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Abandoned {
+    /// How many items were accepted and never reached the terminal. Each stage counts its own
+    /// items, so a finished batch that waits in a later stage counts as one.
+    pub items: usize,
+}
+
+impl fmt::Display for Abandoned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the graceful stop could not finish, and abandoned {} items", self.items)
+    }
+}
+
+impl StdError for Abandoned {}
 
 /// Runs user code whose panic another task must hear of. The caller drops what the code touched.
 #[inline]
@@ -142,5 +167,20 @@ impl From<io::Error> for Error {
 impl From<BoxError> for Error {
     fn from(error: BoxError) -> Self {
         Self::new(error)
+    }
+}
+
+/// A wrapped `io::Error` comes back as it was. Any other is inside the new one: see
+/// [`io::Error::downcast`].
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match (error.kind(), error.downcast_ref::<Self>()) {
+            (ErrorKind::Timeout, _) => io::ErrorKind::TimedOut,
+            (_, Some(cause)) => cause.kind(),
+            (_, None) => io::ErrorKind::Other,
+        };
+        let unwrapped =
+            if error.kind() == ErrorKind::Other { error.downcast() } else { Err(error) };
+        unwrapped.unwrap_or_else(|error| Self::new(kind, error))
     }
 }

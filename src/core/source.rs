@@ -1,8 +1,7 @@
-use super::run::{Run, one_by_one};
-use super::{Credit, Token};
-use futures_util::future::Either;
+use super::credit::{Ask, Credit, Token, UNBOUNDED, less};
+use super::deadlines::Deadlines;
+use super::run::Run;
 use std::convert::Infallible;
-use std::ops::DerefMut;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -24,10 +23,69 @@ impl<T, E> From<Result<(), E>> for Signal<'_, T, E> {
     }
 }
 
+/// The answer to a single poll or to a run, for code that treats both alike.
+pub(crate) trait Answer<E>: Sized {
+    fn waiting() -> Self;
+
+    fn ended(end: Result<(), E>) -> Self;
+
+    fn is_waiting(&self) -> bool;
+
+    fn into_end(self) -> Result<Result<(), E>, Self>;
+}
+
+impl<T, E> Answer<E> for Poll<Signal<'_, T, E>> {
+    #[inline(always)]
+    fn waiting() -> Self {
+        Poll::Pending
+    }
+
+    #[inline(always)]
+    fn ended(end: Result<(), E>) -> Self {
+        Poll::Ready(end.into())
+    }
+
+    #[inline(always)]
+    fn is_waiting(&self) -> bool {
+        self.is_pending()
+    }
+
+    #[inline(always)]
+    fn into_end(self) -> Result<Result<(), E>, Self> {
+        match self {
+            Poll::Ready(Signal::Error(error)) => Ok(Err(error)),
+            Poll::Ready(Signal::Complete) => Ok(Ok(())),
+            other => Err(other),
+        }
+    }
+}
+
+impl<E> Answer<E> for Run<E> {
+    #[inline(always)]
+    fn waiting() -> Self {
+        Run::Waiting
+    }
+
+    #[inline(always)]
+    fn ended(end: Result<(), E>) -> Self {
+        Run::Ended(end)
+    }
+
+    #[inline(always)]
+    fn is_waiting(&self) -> bool {
+        matches!(self, Run::Waiting)
+    }
+
+    #[inline(always)]
+    fn into_end(self) -> Result<Result<(), E>, Self> {
+        if let Run::Ended(end) = self { Ok(end) } else { Err(self) }
+    }
+}
+
 /// A stream that is told, with each poll, how much its consumer wants.
 ///
-/// Implement it to write a source or an operator, and wrap it with
-/// [`Flux::from_source`](crate::Flux::from_source).
+/// Implement it to write a source, and wrap it with [`Flux::from_source`](crate::Flux::from_source).
+/// For an operator, the drivers in [`operator`](crate::operator) keep the contract for you.
 ///
 /// # The contract
 ///
@@ -36,9 +94,9 @@ impl<T, E> From<Result<(), E>> for Signal<'_, T, E> {
 ///   ahead of it. An operator that waits on something else polls its input
 ///   [closed](Credit::closed).
 /// - Call [`Credit::spend`] in each turn of a loop.
-/// - After a terminal signal the caller drops the source and never polls it again.
-///
-/// A source:
+/// - Finish your own clean-up before a terminal signal. After one, `poll_signal` is never called
+///   again.
+/// - Forward [`backlog`](Self::backlog) and [`poll_cancel`](Self::poll_cancel) to any input.
 ///
 /// ```
 /// use creditflow::{Credit, Flux, Signal, Source, testkit::values};
@@ -65,36 +123,6 @@ impl<T, E> From<Result<(), E>> for Signal<'_, T, E> {
 ///
 /// assert_eq!(values(Flux::from_source(Countdown(3))), [2, 1, 0]);
 /// ```
-///
-/// An operator, which keeps every second item and so doubles the demand:
-///
-/// ```
-/// # use creditflow::{Credit, Flux, Signal, Source, testkit::values};
-/// # use std::{pin::Pin, task::{Context, Poll, ready}};
-/// struct EverySecond<S> { input: S, keep: bool }
-///
-/// impl<S: Source + Unpin> Source for EverySecond<S> {
-///     type Item = S::Item;
-///     type Error = S::Error;
-///
-///     fn poll_signal<'c>(mut self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'c>)
-///         -> Poll<Signal<'c, S::Item, S::Error>>
-///     {
-///         let doubled = credit.with_demand(credit.demand().saturating_mul(2));
-///         loop {
-///             let signal = ready!(Pin::new(&mut self.input).poll_signal(cx, doubled));
-///             self.keep = !self.keep;
-///             if self.keep || !matches!(signal, Signal::Next(..)) {
-///                 return Poll::Ready(signal);
-///             }
-///             ready!(credit.spend(cx));
-///         }
-///     }
-/// }
-///
-/// let odd = Flux::iter(1..=5).via(|input| Flux::from_source(EverySecond { input, keep: false }));
-/// assert_eq!(values(odd), [1, 3, 5]);
-/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a `Flux`, a `Mono` or another `Source`",
     note = "wrap an iterator with `Flux::iter`, a stream with `Flux::from_stream`, or a future with `Mono::from_future` (`Mono::from_try_future` for `count`, `fold` and the like)"
@@ -111,6 +139,16 @@ pub trait Source {
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Poll<Signal<'c, Self::Item, Self::Error>>;
+
+    /// Ends the source early, as `take`, a timeout or an error downstream does. It drops the work in
+    /// flight at once, and is ready when its async clean-up has finished.
+    ///
+    /// It may be called again after that, or after a terminal signal. It is not called when the
+    /// whole chain is dropped. See also [`Credit::expect_cleanup`].
+    #[inline]
+    fn poll_cancel(self: Pin<&mut Self>, _: &mut Context<'_>, _: Credit<'_>) -> Poll<()> {
+        Poll::Ready(())
+    }
 
     /// Gives items to `each`, under open and unbounded credit, until that answers `false`.
     #[doc(hidden)]
@@ -137,6 +175,19 @@ pub trait Source {
         false
     }
 
+    /// Whether it makes its items up, so that a graceful stop loses nothing by dropping one.
+    #[doc(hidden)]
+    fn accepts_nothing(&self) -> bool {
+        false
+    }
+
+    /// Passes `visit` up the chain, and gives the error that it asks for.
+    #[doc(hidden)]
+    #[inline]
+    fn visit_deadlines(self: Pin<&mut Self>, _: &mut Deadlines<'_>) -> Option<Self::Error> {
+        None
+    }
+
     /// How many items this source and its inputs have accepted and not yet emitted. A
     /// [graceful stop](crate::Flux::stop_on) that runs out of time reports this number.
     fn backlog(&self) -> usize {
@@ -144,46 +195,94 @@ pub trait Source {
     }
 }
 
-impl<P: DerefMut<Target: Source>> Source for Pin<P> {
-    type Item = <P::Target as Source>::Item;
-    type Error = <P::Target as Source>::Error;
-
-    #[inline]
-    fn poll_signal<'c>(
-        self: Pin<&mut Self>,
+impl Credit<'_> {
+    /// Reads one item from `source`, even if your own credit is closed, and shows it `demand`.
+    /// A demand of 0 is a closed poll. Buffer the item until you get a token.
+    #[inline(always)]
+    pub fn pull<S: Source + ?Sized>(
+        self,
+        source: Pin<&mut S>,
         cx: &mut Context<'_>,
-        credit: Credit<'c>,
-    ) -> Poll<Signal<'c, Self::Item, Self::Error>> {
-        self.as_deref_mut().poll_signal(cx, credit)
+        demand: usize,
+    ) -> Poll<Option<Result<S::Item, S::Error>>> {
+        self.ask(source, cx, Ask::open(demand))
     }
 
-    fn backlog(&self) -> usize {
-        (**self).backlog()
+    /// The token of this poll never leaves it.
+    #[inline(always)]
+    pub(crate) fn ask<S: Source + ?Sized>(
+        self,
+        source: Pin<&mut S>,
+        cx: &mut Context<'_>,
+        ask: Ask,
+    ) -> Poll<Option<Result<S::Item, S::Error>>> {
+        source.poll_signal(cx, self.showing(ask)).map(|signal| match signal {
+            Signal::Next(item, _) => Some(Ok(item)),
+            Signal::Error(error) => Some(Err(error)),
+            Signal::Complete => None,
+        })
     }
 }
 
-impl<A: Source, B: Source<Item = A::Item, Error = A::Error>> Source for Either<A, B> {
-    type Item = A::Item;
-    type Error = A::Error;
+/// A run made of single polls. Every faster one must behave as this does.
+#[inline(always)]
+pub(crate) fn one_by_one<S: Source + ?Sized>(
+    source: Pin<&mut S>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    each: &mut impl FnMut(S::Item) -> bool,
+) -> Run<S::Error> {
+    counting_down(source, cx, credit, Ask::open(UNBOUNDED), each)
+}
 
-    #[inline]
-    fn poll_signal<'c>(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        credit: Credit<'c>,
-    ) -> Poll<Signal<'c, A::Item, A::Error>> {
-        match self.as_pin_mut() {
-            Either::Left(source) => source.poll_signal(cx, credit),
-            Either::Right(source) => source.poll_signal(cx, credit),
+/// Single polls, each of which shows the demand that is left of `ask`.
+#[inline(always)]
+pub(crate) fn counting_down<S: Source + ?Sized>(
+    mut source: Pin<&mut S>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    mut ask: Ask,
+    each: &mut impl FnMut(S::Item) -> bool,
+) -> Run<S::Error> {
+    loop {
+        if let Some(run) = step(source.as_mut(), cx, credit, ask, each) {
+            return run;
         }
+        ask = Ask::open(less(ask.demand(), 1));
     }
+}
 
-    fn backlog(&self) -> usize {
-        match self {
-            Either::Left(source) => source.backlog(),
-            Either::Right(source) => source.backlog(),
-        }
+/// One poll of a run. `None` means that it goes on.
+#[inline(always)]
+pub(crate) fn just_one<S: Source + ?Sized>(
+    source: Pin<&mut S>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    each: &mut impl FnMut(S::Item) -> bool,
+) -> Option<Run<S::Error>> {
+    step(source, cx, credit, Ask::open(UNBOUNDED), each)
+}
+
+/// One poll that shows `ask`.
+#[inline(always)]
+pub(crate) fn step<S: Source + ?Sized>(
+    source: Pin<&mut S>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+    ask: Ask,
+    each: &mut impl FnMut(S::Item) -> bool,
+) -> Option<Run<S::Error>> {
+    match credit.ask(source, cx, ask) {
+        Poll::Ready(Some(Ok(item))) => Run::after(each(item), cx, credit),
+        Poll::Ready(end) => Some(Run::Ended(end.transpose().map(drop))),
+        Poll::Pending => Some(Run::Waiting),
     }
+}
+
+/// Whether `poll_run` can serve `ask`. The consumer must pause it when a bounded demand is met.
+#[inline(always)]
+pub(crate) fn can_run<S: Source>(ask: Ask) -> bool {
+    ask.is_open() && (ask.demand() == UNBOUNDED || S::ignores_demand())
 }
 
 /// The source that cannot exist. The constructors of `Flux` and `Mono` hang on it.

@@ -25,46 +25,42 @@ impl<T> Lock<T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    #[inline]
+    pub fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// `None` if it is held. Under loom it waits instead, which leaves fewer cases to explore.
     #[inline(always)]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
         if cfg!(all(test, creditflow_loom)) { Some(self.lock()) } else { self.0.try_lock().ok() }
     }
 
-    /// For a lock that is taken for every item. On contention it spins, first for `pauses` and
-    /// then for longer, so that the holder does a burst of work: two cores that take strict turns pay
-    /// for moving a cache line each time.
+    /// For a lock that is taken for every item. On contention it spins for a few microseconds at
+    /// most, so that the holder does a burst of work: two cores that take strict turns pay for
+    /// moving a cache line each time.
     #[inline(always)]
-    pub fn lock_busy(&self, pauses: u32) -> Guard<'_, T> {
+    pub fn lock_busy(&self) -> Guard<'_, T> {
         #[cold]
-        fn stand_back<T>(lock: &Lock<T>, pauses: u32) -> Guard<'_, T> {
-            let attempt = |round: u32| {
-                spin(pauses << round);
+        fn spin<T>(lock: &Lock<T>) -> Guard<'_, T> {
+            let attempt = |pauses| {
+                (0..pauses).for_each(|_| std::hint::spin_loop());
                 lock.try_lock()
             };
-            (0..5).find_map(attempt).unwrap_or_else(|| lock.lock())
+            [32, 64, 128].into_iter().find_map(attempt).unwrap_or_else(|| lock.lock())
         }
-        self.try_lock().unwrap_or_else(|| stand_back(self, pauses))
+        self.try_lock().unwrap_or_else(|| spin(self))
     }
 }
 
-/// The pauses in which another core moves a batch of items: a microsecond or two.
-pub const BURST: u32 = 128;
-
-pub fn spin(pauses: u32) {
-    if cfg!(not(all(test, creditflow_loom))) {
-        (0..pauses).for_each(|_| std::hint::spin_loop());
-    }
-}
-
-/// Wakes one task, and costs the ringer only a load while nobody listens.
+/// Wakes one task, and costs the notifier only a load while none is registered.
 ///
-/// The listener calls `listen` and then checks its condition again. The ringer changes the
-/// condition and then calls `ring`. Each side has a `SeqCst` fence between its store and its load,
-/// so at least one of them sees the other.
+/// The waiting side calls `register` and then checks its condition again. The other side changes the
+/// condition and then calls `notify`. Each has a `SeqCst` fence between its store and its load, so
+/// at least one of them sees the other.
 #[derive(Default)]
 pub struct WakerCell {
-    listening: AtomicBool,
+    registered: AtomicBool,
     waker: Lock<Option<Waker>>,
 }
 
@@ -73,12 +69,12 @@ impl WakerCell {
         let waker = waker.clone();
         let mut slot = self.waker.lock();
         let _stale = slot.replace(waker);
-        self.listening.store(true, Ordering::Relaxed);
+        self.registered.store(true, Ordering::Relaxed);
         drop(slot);
         fence(Ordering::SeqCst);
     }
 
-    /// Is ready with what `check` finds, and otherwise has the task woken by the next ring.
+    /// Is ready with what `check` finds, and otherwise has the task woken by the next `notify`.
     pub fn watch<T>(&self, waker: &Waker, check: impl Fn() -> Option<T>) -> Poll<T> {
         let found = check().or_else(|| {
             self.register(waker);
@@ -93,7 +89,7 @@ impl WakerCell {
         self.notify_unfenced();
     }
 
-    /// May miss a listener that has only just arrived, so a `ring` must follow before long.
+    /// May miss a task that has only just registered. The caller must make up for that.
     #[inline]
     pub fn notify_unfenced(&self) {
         if self.is_registered() {
@@ -103,13 +99,13 @@ impl WakerCell {
 
     #[inline]
     pub fn is_registered(&self) -> bool {
-        self.listening.load(Ordering::Relaxed)
+        self.registered.load(Ordering::Relaxed)
     }
 
-    /// Lets go of the listener without waking it.
+    /// Lets go of the task without waking it.
     pub fn forget(&self) -> Option<Waker> {
         let mut slot = self.waker.lock();
-        self.listening.store(false, Ordering::Relaxed);
+        self.registered.store(false, Ordering::Relaxed);
         slot.take()
     }
 

@@ -16,11 +16,12 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     #[doc(alias("buffer"))]
     #[track_caller]
     pub fn chunks(self, size: usize) -> Flux<impl Source<Item = Vec<T>, Error = E>> {
-        self.hold(Chunk::new(positive("size", size)))
+        self.holding(Chunk::new(positive("size", size)))
     }
 
     /// Chunks of `size` items, or of what there is `wait` after a chunk's first. The next chunk
-    /// fills while the consumer is busy, and one that is due waits for credit.
+    /// fills while the consumer is busy, and one that is due waits for credit. Under a
+    /// [graceful stop](Self::stop_on), a chunk is due as soon as the input is idle.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -34,10 +35,11 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         size: usize,
         wait: Duration,
     ) -> Flux<impl Source<Item = Vec<T>, Error = E>> {
-        self.hold(TimedChunk::new(positive("size", size), Some(wait)))
+        self.holding(TimedChunk::new(positive("size", size), Some(wait)))
     }
 
-    /// Chunks of whatever is ready, up to `size` items. It never waits to fill one.
+    /// Chunks of whatever is ready, up to `size` items. It never waits to fill one, and spends
+    /// about 10 ms at most on reading one from a slow source.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -45,7 +47,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[track_caller]
     pub fn ready_chunks(self, size: usize) -> Flux<impl Source<Item = Vec<T>, Error = E>> {
-        self.hold(TimedChunk::new(positive("size", size), None))
+        self.holding(TimedChunk::new(positive("size", size), None))
     }
 
     /// Chunks that each end with an item for which `is_last` holds.
@@ -62,7 +64,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn cut<T>(mut is_last: impl FnMut(&T) -> bool) -> impl FnMut(&[T], &T) -> Cut {
             move |_, item| Cut { before: false, after: is_last(item) }
         }
-        self.hold(Split::new(cut(is_last)))
+        self.holding(Split::new(cut(is_last)))
     }
 
     /// Runs of items with the same key.
@@ -79,7 +81,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn cut<T>(mut is_first: impl FnMut(&T) -> bool) -> impl FnMut(&[T], &T) -> Cut {
             move |_, item| Cut { before: is_first(item), after: false }
         }
-        self.hold(Split::new(cut(key_changes(key))))
+        self.holding(Split::new(cut(key_changes(key))))
     }
 
     /// Chunks that weigh at most `max_weight`. A heavier item is a chunk of its own.
@@ -104,7 +106,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
                 Cut { before, after: total >= max }
             }
         }
-        self.hold(Split::new(cut(positive("max_weight", max_weight), weigh)))
+        self.holding(Split::new(cut(positive("max_weight", max_weight), weigh)))
     }
 
     /// Every full run of `size` items, each starting `step` items after the one before.
@@ -118,7 +120,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     where
         T: Clone,
     {
-        self.hold(Sliding::new(positive("size", size), positive("step", step)))
+        self.holding(Sliding::new(positive("size", size), positive("step", step)))
     }
 
     /// Like [`chunks`](Self::chunks), but each is a flux, emitted with its first item.
@@ -140,7 +142,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         E: Into<BoxError>,
     {
         positive("size", size);
-        self.widen().wrap(|source| Windows::new(source, size, None)).map(Flux::new)
+        self.windows(size, None)
     }
 
     /// Like [`window`](Self::window), but each also ends `wait` after its first item.
@@ -161,6 +163,21 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         E: Into<BoxError>,
     {
         positive("size", size);
-        self.widen().wrap(|source| Windows::new(source, size, Some(wait))).map(Flux::new)
+        self.windows(size, Some(wait))
+    }
+
+    fn windows(
+        self,
+        size: usize,
+        wait: Option<Duration>,
+    ) -> Flux<impl Source<Item = Flux<impl Source<Item = T, Error = Error>>, Error = Error>>
+    where
+        E: Into<BoxError>,
+    {
+        fn as_flux<W>(window: usize) -> impl FnMut(W) -> Option<Flux<W>> {
+            move |source| Some(Flux::new(source).in_window(window))
+        }
+        let window = self.window;
+        self.erase().wrap(|source| Windows::new(source, size, wait)).mapping(as_flux(window))
     }
 }

@@ -1,5 +1,5 @@
-use super::Flux;
-use crate::core::run::DynSource;
+use super::value::Flux;
+use crate::core::DynSource;
 use crate::operator::prelude::*;
 use std::sync::{Mutex, PoisonError};
 
@@ -15,6 +15,19 @@ type Erased<'a, T, E> = Pin<Box<dyn DynSource<Item = T, Error = E> + Send + 'a>>
 // The mutex only makes it `Sync`: a poll has `&mut`, and takes no lock.
 pub struct Boxed<'a, T, E>(Mutex<Erased<'a, T, E>>);
 
+impl<'a, T, E> Boxed<'a, T, E> {
+    #[inline]
+    fn source(self: Pin<&mut Self>) -> Pin<&mut (dyn DynSource<Item = T, Error = E> + Send + 'a)> {
+        self.get_mut().0.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut()
+    }
+}
+
+impl<T, E> std::fmt::Debug for Boxed<'_, T, E> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Boxed").finish_non_exhaustive()
+    }
+}
+
 impl<T, E> Source for Boxed<'_, T, E> {
     type Item = T;
     type Error = E;
@@ -25,8 +38,7 @@ impl<T, E> Source for Boxed<'_, T, E> {
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let source = self.get_mut().0.get_mut().unwrap_or_else(PoisonError::into_inner);
-        source.as_mut().poll_signal(cx, credit)
+        self.source().poll_signal(cx, credit)
     }
 
     #[inline]
@@ -36,8 +48,20 @@ impl<T, E> Source for Boxed<'_, T, E> {
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Run<E> {
-        let source = self.get_mut().0.get_mut().unwrap_or_else(PoisonError::into_inner);
-        source.as_mut().poll_run_dyn(cx, credit, each)
+        self.source().poll_run_dyn(cx, credit, each)
+    }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        self.source().poll_cancel(cx, credit)
+    }
+
+    fn accepts_nothing(&self) -> bool {
+        self.0.try_lock().is_ok_and(|source| source.accepts_nothing())
+    }
+
+    #[inline]
+    fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {
+        self.source().visit_deadlines(visit)
     }
 
     fn backlog(&self) -> usize {
@@ -86,6 +110,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     where
         S: Unpin,
     {
-        Flux { window: self.window, ..Flux::new(Pin::new(self)) }
+        let window = self.window;
+        Flux::new(Pin::new(self)).in_window(window)
     }
 }

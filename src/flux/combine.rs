@@ -1,15 +1,17 @@
 use super::prelude::*;
-use crate::engine::combine::many::{Heads, Least, Row, Winner};
-use crate::engine::combine::two::{Interleave, Latest, Select, WithLatest, Zip};
+use crate::engine::combine::many::{CombineMany, Least, Row, Winner};
+use crate::engine::combine::select::{Interleave, Latest, Select};
+use crate::engine::combine::with_latest::WithLatest;
+use crate::engine::combine::zip::Zip;
 use crate::engine::concurrent::merge::Merge;
-use crate::engine::sequential::chain::Chain;
+use crate::engine::lifecycle::take_until::TakeUntil;
+use crate::engine::sequential::chain::{Append, Chain};
 use crate::engine::sequential::flatten::Flatten;
-use crate::engine::source::simple::Iter;
-use crate::operator::prelude::{Context, Credit, Pin};
-use crate::operator::step::{Prepared, Step};
+use crate::engine::source::future::Call;
+use crate::engine::source::iter::Iter;
+use crate::engine::source::list::List;
 use futures_util::future::Either;
 use std::cmp::Ordering;
-use std::ops::ControlFlow;
 
 /// # Combining
 ///
@@ -26,10 +28,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         other: impl Source<Item = T, Error = E>,
     ) -> Flux<impl Source<Item = T, Error = E>> {
-        fn next<B, E>(other: B) -> impl FnOnce(Result<bool, E>) -> Result<Option<B>, E> {
-            move |end| end.map(|_| Some(other))
-        }
-        self.wrap(|source| Chain::new(source, next(other)))
+        self.wrap(|source| Chain::new(source, Append { source: other, only_if_empty: false }))
     }
 
     /// Emits `items` first.
@@ -43,7 +42,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         items: impl IntoIterator<Item = T>,
     ) -> Flux<impl Source<Item = T, Error = E>> {
-        Flux { window: self.window, ..Flux::new(Iter::new(items.into_iter())) }.chain(self)
+        Flux::new(Iter::new(items.into_iter())).in_window(self.window).chain(self)
     }
 
     /// The items of this flux, or if it has none, those of `other`.
@@ -57,10 +56,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         other: impl Source<Item = T, Error = E>,
     ) -> Flux<impl Source<Item = T, Error = E>> {
-        fn next<B, E>(other: B) -> impl FnOnce(Result<bool, E>) -> Result<Option<B>, E> {
-            move |end| end.map(|had_items| (!had_items).then_some(other))
-        }
-        self.wrap(|source| Chain::new(source, next(other)))
+        self.wrap(|source| Chain::new(source, Append { source: other, only_if_empty: true }))
     }
 
     /// The items of this flux, or if it has none, `item`.
@@ -102,7 +98,9 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     where
         T: Ord,
     {
+        let window = self.window;
         Flux::merge_all_sorted_by([Either::Left(self), Either::Right(other)], T::cmp)
+            .in_window(window)
     }
 
     /// Whichever flux is first to signal. The other is dropped.
@@ -116,10 +114,14 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         other: impl Source<Item = T, Error = E>,
     ) -> Flux<impl Source<Item = T, Error = E>> {
-        Flux::race_all([Either::Left(self), Either::Right(other)])
+        let window = self.window;
+        Flux::race_all([Either::Left(self), Either::Right(other)]).in_window(window)
     }
 
     /// Pairs the items of both in order, until either ends.
+    ///
+    /// Under a [graceful stop](Self::stop_on), an `iter` or an `interval` goes on for as long as the
+    /// other side has accepted items. Any that find no partner are [abandoned](crate::Abandoned).
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -163,11 +165,11 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         other: impl Source<Item = U, Error = E>,
     ) -> Flux<impl Source<Item = (T, U), Error = E>> {
-        self.step(WithLatest::new(other))
+        self.wrap(|source| WithLatest::new(source, other))
     }
 
-    /// Completes when `signal` does. That cancels upstream, with whatever it holds: to lose
-    /// nothing, use [`stop_on`](Self::stop_on).
+    /// Completes when `signal` does. That cancels upstream, with whatever it holds, where
+    /// [`stop_on`](Self::stop_on) drains it.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -175,7 +177,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("takeUntilOther"))]
     pub fn take_until(self, signal: impl Future) -> Flux<impl Source<Item = T, Error = E>> {
-        self.step(TakeUntil(Box::pin(signal)))
+        self.wrap(|source| TakeUntil::new(source, signal))
     }
 
     /// Drops items until `signal` completes.
@@ -186,7 +188,14 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("skipUntilOther"))]
     pub fn skip_until(self, signal: impl Future) -> Flux<impl Source<Item = T, Error = E>> {
-        self.step(SkipUntil { signal: Some(Box::pin(signal)), skipped: 0 })
+        fn fired<O, E>(_: O) -> Result<Option<()>, E> {
+            Ok(Some(()))
+        }
+        fn item<T>((item, ()): (T, ())) -> Option<T> {
+            Some(item)
+        }
+        self.wrap(|source| WithLatest::new(source, Call::new(Box::pin(signal), fired)))
+            .mapping(item)
     }
 }
 
@@ -194,7 +203,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
 ///
 /// To mix chains of different types, make each [`boxed`](Flux::boxed).
 impl Flux<Infallible> {
-    /// The items of each flux, one flux after another.
+    /// The items of each flux, one flux after another. A [graceful stop](Flux::stop_on) drains the
+    /// later ones too, if the iterator has an upper bound.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -203,7 +213,7 @@ impl Flux<Infallible> {
     pub fn concat<I: Source>(
         fluxes: impl IntoIterator<Item = I>,
     ) -> Flux<impl Source<Item = I::Item, Error = I::Error>> {
-        Flux::new(Flatten::of_intakes(Some(Iter::new(fluxes.into_iter())), identity))
+        Flux::new(Flatten::of_intakes(Some(List::new(fluxes.into_iter())), identity))
     }
 
     /// The items of all, as they come. Those that are ready take turns.
@@ -231,7 +241,7 @@ impl Flux<Infallible> {
         fluxes: impl IntoIterator<Item = I>,
         compare: impl FnMut(&I::Item, &I::Item) -> Ordering,
     ) -> Flux<impl Source<Item = I::Item, Error = I::Error>> {
-        Flux::new(Heads::new(fluxes, Least(compare)))
+        Flux::new(CombineMany::new(fluxes, Least::new(compare)))
     }
 
     /// Whichever flux is first to signal. The others are dropped.
@@ -244,7 +254,7 @@ impl Flux<Infallible> {
     pub fn race_all<I: Source>(
         fluxes: impl IntoIterator<Item = I>,
     ) -> Flux<impl Source<Item = I::Item, Error = I::Error>> {
-        Flux::new(Heads::new(fluxes, Winner))
+        Flux::new(CombineMany::new(fluxes, Winner::default()))
     }
 
     /// One item of each flux at a time, until any ends.
@@ -256,7 +266,7 @@ impl Flux<Infallible> {
     pub fn zip_all<I: Source>(
         fluxes: impl IntoIterator<Item = I>,
     ) -> Flux<impl Source<Item = Vec<I::Item>, Error = I::Error>> {
-        Flux::new(Heads::new(fluxes, Row))
+        Flux::new(CombineMany::new(fluxes, Row))
     }
 
     /// The newest item of each flux, whenever any has a new one.
@@ -274,61 +284,11 @@ impl Flux<Infallible> {
         };
         let fluxes: Vec<_> = fluxes.into_iter().enumerate().map(marked).collect();
         let (mut latest, mut missing) = (vec![None; fluxes.len()], fluxes.len());
-        Flux::merge_all(fluxes).filter_map_step(move |marked: Option<(usize, I::Item)>| {
+        Flux::merge_all(fluxes).stepped(move |marked: Option<(usize, I::Item)>| {
             // With one flux empty there will never be a full row.
             let Some((index, item)) = marked else { return Verdict::End(Ok(())) };
             missing -= usize::from(latest[index].replace(item).is_none());
             (missing == 0).then(|| latest.iter().flatten().cloned().collect()).into()
         })
-    }
-}
-
-struct TakeUntil<Fut>(Pin<Box<Fut>>);
-
-impl<T, E, Fut: Future> Step<T, E> for TakeUntil<Fut> {
-    type Item = T;
-    type Error = E;
-
-    fn prepare<'c>(&mut self, cx: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {
-        match self.0.as_mut().poll(cx).is_ready() {
-            true => ControlFlow::Break(Ok(())),
-            false => ControlFlow::Continue(credit),
-        }
-    }
-
-    fn item(&mut self, item: T) -> Verdict<T, E> {
-        Verdict::Emit(item)
-    }
-
-    fn end(&mut self, end: Result<(), E>) -> Result<(), E> {
-        end
-    }
-}
-
-struct SkipUntil<Fut> {
-    signal: Option<Pin<Box<Fut>>>,
-    skipped: usize,
-}
-
-impl<T, E, Fut: Future> Step<T, E> for SkipUntil<Fut> {
-    type Item = T;
-    type Error = E;
-
-    fn prepare<'c>(&mut self, cx: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {
-        self.signal.take_if(|signal| signal.as_mut().poll(cx).is_ready());
-        ControlFlow::Continue(if self.signal.is_some() {
-            credit.widened(self.skipped)
-        } else {
-            credit
-        })
-    }
-
-    fn item(&mut self, item: T) -> Verdict<T, E> {
-        self.skipped = self.skipped.saturating_add(1);
-        self.signal.is_none().then_some(item).into()
-    }
-
-    fn end(&mut self, end: Result<(), E>) -> Result<(), E> {
-        end
     }
 }

@@ -1,6 +1,6 @@
 use super::prelude::*;
-use crate::engine::hold::buffer::{Conflate, Lossy, Prefetch, Reduce};
-use crate::operator::step::Demand;
+use crate::engine::hold::buffer::{Buffer, Conflate, Reduce};
+use crate::engine::sequential::demand::MapDemand;
 use crate::queue::fanout::Overflow;
 
 /// # Shaping demand
@@ -19,7 +19,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[track_caller]
     pub fn prefetch(self, count: usize) -> Flux<impl Source<Item = T, Error = E>> {
-        self.hold(Prefetch::new(positive("count", count)))
+        self.holding(Buffer::prefetch(positive("count", count)))
     }
 
     /// Caps the demand that upstream sees.
@@ -27,20 +27,21 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     /// # use creditflow::{*, testkit::*};
     /// let script = Script::<u8>::new();
-    /// Verifier::new(script.flux().limit_rate(8)).request(100).expect_silence(ms(1));
+    /// Verifier::new(script.flux().limit_demand(8)).request(100).expect_silence(ms(1));
     /// assert_eq!(script.max_demand(), 8);
     /// ```
     #[doc(alias("limitRate"))]
     #[track_caller]
-    pub fn limit_rate(self, max_demand: usize) -> Flux<impl Source<Item = T, Error = E>> {
+    pub fn limit_demand(self, max_demand: usize) -> Flux<impl Source<Item = T, Error = E>> {
         fn cap(max: usize) -> impl FnMut(usize) -> usize {
             move |demand| demand.min(max)
         }
-        self.step(Demand(cap(positive("max_demand", max_demand))))
+        positive("max_demand", max_demand);
+        self.lift(|source| MapDemand::new(source, cap(max_demand)))
     }
 
     /// Sets how far the operators after this point read ahead, in place of [`WINDOW`](crate::WINDOW):
-    /// `run_on`, `delay`, `map_by_key`, `group_by` and `flat_map_ordered`.
+    /// `run_on`, `delay`, `map_by_key`, `group_by`, `flat_map_ordered`, `share` and `partition`.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -49,7 +50,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[track_caller]
     pub fn with_window(self, window: usize) -> Self {
-        Self { window: positive("window", window), ..self }
+        self.in_window(positive("window", window))
     }
 
     /// Holds up to `capacity` items for a busy consumer, and then does as `overflow` says.
@@ -65,11 +66,13 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         capacity: usize,
         overflow: Overflow,
-    ) -> Flux<impl Source<Item = T, Error = Error>>
+    ) -> Flux<impl Source<Item = T, Error = E::Wide>>
     where
-        E: Into<BoxError>,
+        E: Fallible,
     {
-        self.widen().hold(Lossy::new(positive("capacity", capacity), overflow, Err))
+        self.widen().holding(Buffer::new(positive("capacity", capacity), overflow, |error| {
+            Err(error.into())
+        }))
     }
 
     /// Drops the items that arrive while the consumer is busy.
@@ -80,7 +83,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("onBackpressureDrop"))]
     pub fn on_backpressure_drop(self) -> Flux<impl Source<Item = T, Error = E>> {
-        self.hold(Lossy::new(0, Overflow::DropNewest, |_| Ok(())))
+        self.holding(Buffer::new(0, Overflow::DropNewest, |_| Ok(())))
     }
 
     /// Keeps only the newest of the items that arrive while the consumer is busy.
@@ -91,7 +94,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("onBackpressureLatest"))]
     pub fn on_backpressure_latest(self) -> Flux<impl Source<Item = T, Error = E>> {
-        self.hold(Lossy::new(1, Overflow::DropOldest, |_| Ok(())))
+        self.holding(Buffer::new(1, Overflow::DropOldest, |_| Ok(())))
     }
 
     /// Merges the items that arrive while the consumer is busy into one.
@@ -101,7 +104,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(values(Flux::iter(1..=4).conflate(|a, b| a + b).delay_each(ms(1))), [1, 9]);
     /// ```
     pub fn conflate(self, merge: impl FnMut(T, T) -> T) -> Flux<impl Source<Item = T, Error = E>> {
-        self.hold(Conflate(Reduce::new(infallibly(merge))))
+        self.holding(Conflate(Reduce::new(infallibly(merge))))
     }
 }
 

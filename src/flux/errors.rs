@@ -1,11 +1,10 @@
 use super::prelude::*;
-use crate::engine::sequential::chain::Chain;
-use crate::engine::source::simple::Iter;
-use crate::operator::prelude::{Context, Credit};
-use crate::operator::step::{OnEnd, Prepared, Step, Stepped};
-use std::ops::ControlFlow;
+use crate::engine::sequential::chain::{Chain, Recover};
+use crate::engine::sequential::map_err::MapErr;
+use crate::engine::source::fixed::Accepted;
+use crate::operator::step::Step;
 
-type Widen<E> = OnEnd<fn(Result<(), E>) -> Result<(), Error>>;
+type Converted<S, E, X> = Flux<MapErr<S, fn(E) -> X>>;
 
 /// # Errors
 impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
@@ -17,10 +16,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("onErrorMap"))]
     pub fn map_err<E2>(self, f: impl FnOnce(E) -> E2) -> Flux<impl Source<Item = T, Error = E2>> {
-        fn on_end<E, E2>(f: impl FnOnce(E) -> E2) -> impl FnOnce(Result<(), E>) -> Result<(), E2> {
-            move |end| end.map_err(f)
-        }
-        self.step(OnEnd::new(on_end(f)))
+        self.lift(|source| MapErr::new(source, f))
     }
 
     /// Converts the error with `Into`. For [`Error`] itself, use `map_err(Error::new)`.
@@ -47,12 +43,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         fallback: impl FnOnce(E) -> I,
     ) -> Flux<impl Source<Item = T, Error = I::Error>> {
-        fn next<E, E2, I>(
-            fallback: impl FnOnce(E) -> I,
-        ) -> impl FnOnce(Result<bool, E>) -> Result<Option<I>, E2> {
-            move |end| Ok(end.err().map(fallback))
-        }
-        self.wrap(|source| Chain::new(source, next(fallback)))
+        self.wrap(|source| Chain::new(source, Recover(fallback)))
     }
 
     /// Ends with `item` in place of an error.
@@ -63,8 +54,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("onErrorReturn"))]
     pub fn on_error_return(self, item: T) -> Flux<impl Source<Item = T, Error = Infallible>> {
-        fn fallback<T, E>(item: T) -> impl FnOnce(E) -> Iter<std::option::IntoIter<T>, Infallible> {
-            move |_| Iter::new(Some(item).into_iter())
+        fn fallback<T, E>(item: T) -> impl FnOnce(E) -> Accepted<T> {
+            move |_| Accepted(Some(item))
         }
         self.on_error_resume(fallback(item))
     }
@@ -76,19 +67,26 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(values(Flux::just(1).fallible().chain(Flux::error("no")).materialize()), [Ok(1), Err("no")]);
     /// ```
     pub fn materialize(self) -> Flux<impl Source<Item = Result<T, E>, Error = Infallible>> {
-        fn fallback<T, E>(error: E) -> Iter<std::option::IntoIter<Result<T, E>>, Infallible> {
-            Iter::new(Some(Err(error)).into_iter())
+        fn fallback<T, E>(error: E) -> Accepted<Result<T, E>> {
+            Accepted(Some(Err(error)))
         }
         self.map(Ok).on_error_resume(fallback)
     }
 
     /// For an operator that adds a failure of its own.
-    pub(crate) fn widen(self) -> Flux<Stepped<S, Widen<E>>>
+    pub(crate) fn widen(self) -> Converted<S, E, E::Wide>
+    where
+        E: Fallible,
+    {
+        self.lift(|source| MapErr::new(source, E::widen as fn(E) -> E::Wide))
+    }
+
+    /// For an operator that gives its error to several readers, or to the push traits.
+    pub(crate) fn erase(self) -> Converted<S, E, Error>
     where
         E: Into<BoxError>,
     {
-        let on_end: fn(Result<(), E>) -> Result<(), Error> = |end| end.map_err(Error::new);
-        self.step(OnEnd::new(on_end))
+        self.lift(|source| MapErr::new(source, Error::new as fn(E) -> Error))
     }
 }
 
@@ -160,20 +158,15 @@ impl<T, E, S: Source<Item = Result<T, E>, Error = Infallible>> Flux<S> {
     /// ```
     #[doc(alias("mergeDelayError", "concatDelayError", "flatMapDelayError"))]
     pub fn delay_errors(self) -> Flux<impl Source<Item = T, Error = E>> {
-        self.step(DelayErrors(Ok(()), 0))
+        self.fallible().stepped(DelayErrors(Ok(())))
     }
 }
 
-/// The first error, and how many there were.
-struct DelayErrors<E>(Result<(), E>, usize);
+/// Keeps the first error.
+struct DelayErrors<E>(Result<(), E>);
 
-impl<T, E> Step<Result<T, E>, Infallible> for DelayErrors<E> {
+impl<T, E> Step<Result<T, E>, E> for DelayErrors<E> {
     type Item = T;
-    type Error = E;
-
-    fn prepare<'c>(&mut self, _: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {
-        ControlFlow::Continue(credit.widened(self.1))
-    }
 
     fn item(&mut self, item: Result<T, E>) -> Verdict<T, E> {
         match item {
@@ -181,11 +174,10 @@ impl<T, E> Step<Result<T, E>, Infallible> for DelayErrors<E> {
             Err(error) if self.0.is_ok() => self.0 = Err(error),
             Err(_) => {}
         }
-        self.1 = self.1.saturating_add(1);
         Verdict::Skip
     }
 
-    fn end(&mut self, _: Result<(), Infallible>) -> Result<(), E> {
+    fn complete(&mut self) -> Result<(), E> {
         std::mem::replace(&mut self.0, Ok(()))
     }
 }

@@ -1,15 +1,13 @@
 use super::prelude::*;
-use crate::engine::hold::buffer::Tail;
+use crate::engine::hold::buffer::{SkipLast, Tail};
 use crate::engine::sequential::take::Take;
-use crate::operator::prelude::{Context, Credit};
-use crate::operator::step::{Prepared, Step};
-use std::collections::{HashSet, VecDeque};
+use crate::operator::step::Step;
+use std::collections::HashSet;
 use std::hash::Hash;
-use std::ops::ControlFlow;
 
 /// # Filtering
 ///
-/// A filter adds the number of items it has dropped to the demand, so that a sparse match makes few
+/// A filter adds the number of items it has dropped lately to the demand, so that a sparse match makes few
 /// calls to a paged source.
 impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Keeps the items that pass `test`.
@@ -20,10 +18,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[inline]
     pub fn filter(self, test: impl FnMut(&T) -> bool) -> Flux<impl Source<Item = T, Error = E>> {
-        fn judge<T, E>(mut test: impl FnMut(&T) -> bool) -> impl FnMut(T) -> Verdict<T, E> {
-            move |item| if test(&item) { Verdict::Emit(item) } else { Verdict::Skip }
+        fn keep<T>(mut test: impl FnMut(&T) -> bool) -> impl FnMut(T) -> Option<T> {
+            move |item| test(&item).then_some(item)
         }
-        self.filter_map_step(judge(test))
+        self.filtering(keep(test))
     }
 
     /// Replaces each item, or drops it.
@@ -37,10 +35,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         f: impl FnMut(T) -> Option<U>,
     ) -> Flux<impl Source<Item = U, Error = E>> {
-        fn judge<T, U, E>(mut f: impl FnMut(T) -> Option<U>) -> impl FnMut(T) -> Verdict<U, E> {
-            move |item| f(item).into()
-        }
-        self.filter_map_step(judge(f))
+        self.filtering(f)
     }
 
     /// Keeps the items that pass an async test, which run one at a time.
@@ -92,7 +87,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn judge<T, E>(mut test: impl FnMut(&T) -> bool) -> impl FnMut(T) -> Verdict<T, E> {
             move |item| if test(&item) { Verdict::Emit(item) } else { Verdict::End(Ok(())) }
         }
-        self.filter_map_step(judge(test))
+        self.stepped(judge(test))
     }
 
     /// Items up to and including the first for which `is_last` holds.
@@ -117,7 +112,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("takeLast"))]
     pub fn take_last(self, count: usize) -> Flux<impl Source<Item = T, Error = E>> {
-        self.hold(Tail::new(count))
+        self.holding(Tail::new(count))
     }
 
     /// All but the first `count` items.
@@ -127,7 +122,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(values(Flux::iter(1..=4).skip(2)), [3, 4]);
     /// ```
     pub fn skip(self, count: usize) -> Flux<impl Source<Item = T, Error = E>> {
-        self.step(Skip(count))
+        self.stepped(Skip(count))
     }
 
     /// Items from the first that fails `test` on.
@@ -159,14 +154,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("skipLast"))]
     pub fn skip_last(self, count: usize) -> Flux<impl Source<Item = T, Error = E>> {
-        fn judge<T, E>(count: usize) -> impl FnMut(T) -> Verdict<T, E> {
-            let mut newest = VecDeque::new();
-            move |item| {
-                newest.push_back(item);
-                if newest.len() > count { newest.pop_front().into() } else { Verdict::Skip }
-            }
-        }
-        self.filter_map_step(judge(count))
+        self.holding(SkipLast::new(count))
     }
 
     /// Drops items that have been seen before. It remembers every distinct item.
@@ -238,12 +226,12 @@ struct Skip(usize);
 
 impl<T, E> Step<T, E> for Skip {
     type Item = T;
-    type Error = E;
-    const IS_PLAIN: bool = true;
+    const WIDENS: bool = false;
+    const MAY_END: bool = false;
 
     #[inline]
-    fn prepare<'c>(&mut self, _: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {
-        ControlFlow::Continue(credit.widened(self.0))
+    fn will_skip(&self) -> usize {
+        self.0
     }
 
     #[inline]
@@ -253,9 +241,5 @@ impl<T, E> Step<T, E> for Skip {
         }
         self.0 -= 1;
         Verdict::Skip
-    }
-
-    fn end(&mut self, end: Result<(), E>) -> Result<(), E> {
-        end
     }
 }

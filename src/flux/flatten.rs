@@ -1,16 +1,17 @@
 use super::prelude::*;
-use crate::engine::concurrent::merge::{Merge, MergeOrdered};
-use crate::engine::hold::buffer::Prefetch;
+use crate::engine::concurrent::merge::Merge;
+use crate::engine::concurrent::merge_ordered::MergeOrdered;
+use crate::engine::hold::buffer::Buffer;
 use crate::engine::sequential::expand::Expand;
 use crate::engine::sequential::flatten::Flatten;
+use crate::engine::sequential::map_err::MapErr;
 use crate::engine::sequential::switch::Switch;
-use crate::engine::shared::group_by::Route;
-use crate::engine::source::simple::Iter;
+use crate::engine::shared::group_by::{Opened, Pipeline, Router};
+use crate::engine::source::iter::Iter;
 use crate::operator::hold::Holding;
-use crate::operator::step::{OnEnd, Stepped};
 use crate::queue::fanout::Reader;
+use std::fmt::Display;
 use std::hash::Hash;
-use std::sync::{Arc, OnceLock};
 
 /// # Flattening
 ///
@@ -51,7 +52,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self.flat_map(inner(open))
     }
 
-    /// Runs up to `limit` inner fluxes at once, and emits their items as they come.
+    /// Runs up to `limit` inner fluxes at once, and emits their items as they come. An error, also
+    /// one from upstream, cancels the inner fluxes at once, since they may be endless.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -93,14 +95,15 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn inner<T, U, E, I>(
             window: usize,
             mut open: impl FnMut(T) -> I,
-        ) -> impl FnMut(T) -> Holding<I, E, Prefetch<U>> {
-            move |item| Holding::new(Some(open(item)), Prefetch::new(window))
+        ) -> impl FnMut(T) -> Holding<I, E, Buffer<U, E>> {
+            move |item| Holding::new(Some(open(item)), Buffer::prefetch(window))
         }
         let (limit, window) = (positive("limit", limit), self.window);
         self.wrap(|source| MergeOrdered::new(source, limit, inner::<T, U, E, I>(window, open)))
     }
 
-    /// Emits the items of the newest inner flux. Each new item drops the flux before it.
+    /// Emits the items of the newest inner flux. Each new item cancels the flux before it, and its
+    /// own starts once the async clean-up of that has finished.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -153,7 +156,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     where
         I: Source<Item = T, Error = E>,
     {
-        self.lift(|source| Expand::new(source, children, false))
+        self.wrap(|source| Expand::new(source, children, false))
     }
 
     /// Walks a tree depth first.
@@ -171,13 +174,14 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     where
         I: Source<Item = T, Error = E>,
     {
-        self.lift(|source| Expand::new(source, children, true))
+        self.wrap(|source| Expand::new(source, children, true))
     }
 
     /// Runs `pipeline` on the items of each key, and merges the results.
     ///
-    /// Each group queues up to a [window](Self::with_window). Once a key's pipeline has ended, the
-    /// later items of that key are passed over.
+    /// Each group queues up to a [window](Self::with_window). A group ends with its pipeline, and
+    /// frees its place. The items of its key that it has not read, and later ones, open a new group.
+    /// A group that ends without reading any drops one item, which a [`Meter`](crate::Meter) counts.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -190,8 +194,9 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     ///
     /// # Errors
     ///
-    /// A key beyond `max_groups` is an [`Overflow`](crate::ErrorKind::Overflow). That, or an error
-    /// from upstream, reaches each group after its backlog, and is raised when all have ended.
+    /// A new key is an [`Overflow`](crate::ErrorKind::Overflow) while `max_groups` groups all wait for
+    /// items. That, or an error from upstream, reaches each group after its backlog, as an [`Error`]
+    /// with the same message. The error itself is raised when all have ended.
     #[doc(alias("groupBy"))]
     #[track_caller]
     pub fn group_by<K: Hash + Eq + Clone, I>(
@@ -199,35 +204,26 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         max_groups: usize,
         key: impl FnMut(&T) -> K,
         pipeline: impl FnMut(K, Flux<Reader<T>>) -> I,
-    ) -> Flux<impl Source<Item = I::Item, Error = Error>>
+    ) -> Flux<impl Source<Item = I::Item, Error = E::Wide>>
     where
-        E: Into<BoxError>,
-        I: Source<Error: Into<BoxError>>,
+        E: Fallible<Wide: Display + From<<I::Error as Fallible>::Wide> + 'static>,
+        I: Source<Error: Fallible>,
     {
-        type Failure = Arc<OnceLock<Error>>;
-        fn quiet<E: Into<BoxError>>(
-            failure: Failure,
-        ) -> impl FnOnce(Result<(), E>) -> Result<(), Error> {
-            move |end| if failure.get().is_some() { Ok(()) } else { end.map_err(Error::new) }
-        }
-        fn raise(failure: Failure) -> impl FnOnce(Result<(), Error>) -> Result<(), Error> {
-            move |end| failure.get().cloned().map_or(end, Err)
-        }
-        fn open<K, T, I, Q>(
+        type Converted<I, X> = MapErr<I, fn(<I as Source>::Error) -> X>;
+        fn open<K, T, I: Source<Error: Fallible>, X: From<<I::Error as Fallible>::Wide>>(
             mut pipeline: impl FnMut(K, Flux<Reader<T>>) -> I,
-            failure: Failure,
-            quiet: fn(Failure) -> Q,
-        ) -> impl FnMut((K, Reader<T>)) -> Stepped<I, OnEnd<Q>> {
-            move |(key, group)| {
-                Stepped::new(pipeline(key, Flux::new(group)), OnEnd::new(quiet(failure.clone())))
+            window: usize,
+        ) -> impl FnMut(Opened<K, T>) -> Pipeline<Converted<I, X>, T> {
+            move |(key, group, guard)| {
+                let convert: fn(I::Error) -> X = |error| error.widen().into();
+                let source = pipeline(key, Flux::new(group).in_window(window));
+                Pipeline::new(MapErr::new(source, convert), guard)
             }
         }
         let (max_groups, window) = (positive("max_groups", max_groups), self.window);
         self.widen().wrap(|source| {
-            let groups = Route::new(source, max_groups, window, key);
-            let failure = groups.failure();
-            let open = open(pipeline, failure.clone(), quiet::<I::Error>);
-            Stepped::new(Merge::new(Some(groups), UNBOUNDED, open), OnEnd::new(raise(failure)))
+            let groups = Router::new(source, max_groups, window, key);
+            Merge::new(Some(groups), UNBOUNDED, open::<K, T, I, E::Wide>(pipeline, window))
         })
     }
 }

@@ -1,6 +1,6 @@
 use super::prelude::*;
 use crate::engine::lifecycle::cleanup::Ending;
-use crate::operator::step::{Demand, OnEnd};
+use crate::engine::sequential::demand::MapDemand;
 
 /// # Seeing inside
 impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
@@ -31,10 +31,13 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("doOnError"))]
     pub fn inspect_err(self, look: impl FnOnce(&E)) -> Flux<impl Source<Item = T, Error = E>> {
-        fn on_end<E>(look: impl FnOnce(&E)) -> impl FnOnce(Result<(), E>) -> Result<(), E> {
-            move |end| end.inspect_err(look)
+        fn pass<E>(look: impl FnOnce(&E)) -> impl FnOnce(E) -> E {
+            move |error| {
+                look(&error);
+                error
+            }
         }
-        self.step(OnEnd::new(on_end(look)))
+        self.map_err(pass(look))
     }
 
     /// Calls `look` at the completion.
@@ -82,7 +85,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
                 demand
             }
         }
-        self.step(Demand(pass(look)))
+        self.lift(|source| MapDemand::new(source, pass(look)))
     }
 
     /// Reports demand, items, the error and the ending as `tracing` events of level `DEBUG`, with

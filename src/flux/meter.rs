@@ -1,4 +1,4 @@
-use super::Flux;
+use super::value::Flux;
 use crate::core::sync::Lock;
 use crate::operator::prelude::*;
 use crate::rt::Alarm;
@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 /// Measures one point of a chain, and can be read from any thread. See [`Flux::meter`].
 #[derive(Clone, Default)]
+#[allow(missing_debug_implementations)]
 pub struct Meter(Arc<Lock<Reading>>);
 
 /// What a [`Meter`] has seen, as of the last poll.
@@ -101,7 +102,5 @@ impl<S: Source> Source for Metered<S> {
         polled
     }
 
-    fn backlog(&self) -> usize {
-        self.source.backlog()
-    }
+    forward!(source: poll_cancel, backlog, accepts_nothing, visit_deadlines);
 }

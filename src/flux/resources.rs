@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::engine::lifecycle::cleanup::{Cleanup, Ending, Finally};
+use crate::engine::lifecycle::cleanup::{Call, Ending, Finally, Release};
 use crate::engine::lifecycle::graceful_stop::Stop;
 use crate::engine::sequential::flatten::Flatten;
 use crate::rt::{Executor, Task};
@@ -17,11 +17,14 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("doFinally", "doOnTerminate", "doAfterTerminate"))]
     pub fn finally(self, action: impl FnOnce(Ending)) -> Flux<impl Source<Item = T, Error = E>> {
-        self.step(Finally::new(action))
+        self.wrap(|source| Finally::new(source, Call(Some(action))))
     }
 
-    /// Awaits `cleanup` before the completion or the error is passed on. A drop cannot wait, so
-    /// after a cancel it runs on `executor`.
+    /// Awaits `cleanup` once the flux is over, after any clean-up upstream.
+    ///
+    /// The chain waits for it, also when `take`, a timeout or an error downstream has ended this
+    /// part. It moves to `executor` only if the whole flux is dropped, if a timeout has waited one
+    /// more limit for it, or if the grace of a stop has passed.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -37,7 +40,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         Fut: Future<Output = ()> + Send + 'static,
     {
         let start = Box::new(move |ending| Box::pin(cleanup(ending)) as Task);
-        self.wrap(|source| Cleanup::new(source, executor, start))
+        self.wrap(|source| Finally::new(source, Release::new(executor, start)))
     }
 
     /// Stops gracefully when `signal` completes. Put it at the end of the chain.
@@ -57,23 +60,26 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     ///
     /// If that takes longer than `grace`, the consumer's own time included, it fails with a
     /// [`Timeout`](crate::ErrorKind::Timeout) that holds an [`Abandoned`](crate::Abandoned) count.
+    /// A terminal's body or writer that has stalled is dropped then. It fails in the same way if
+    /// accepted items can never be delivered, as those that a `zip` finds no partner for.
     #[doc(alias("shutdown", "graceful"))]
     pub fn stop_on(
         self,
         signal: impl Future,
         grace: Duration,
-    ) -> Flux<impl Source<Item = T, Error = Error>>
+    ) -> Flux<impl Source<Item = T, Error = E::Wide>>
     where
-        E: Into<BoxError>,
+        E: Fallible,
     {
-        self.widen().lift(|source| Stop::new(source, signal, grace))
+        self.widen().wrap(|source| Stop::new(source, signal, grace))
     }
 }
 
 /// # Resources
 impl Flux<Infallible> {
     /// Acquires a resource at the first demand, runs the flux that `body` makes of it, and releases
-    /// it however that ends.
+    /// it however that ends. The resource is open only inside that flux, so the calls that need it
+    /// belong in `body`.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};

@@ -1,7 +1,11 @@
 use super::prelude::*;
+use crate::engine::source::fixed::Silent;
+use crate::engine::source::future::Call;
+use crate::engine::source::interval::Interval;
+use crate::engine::source::iter::Iter;
 use crate::engine::source::paged::Paged;
 use crate::engine::source::restart::Restart;
-use crate::engine::source::simple::{Call, FromStream, Interval, Iter, Silent};
+use crate::engine::source::stream::FromStream;
 use futures_core::Stream;
 use futures_util::{StreamExt, stream};
 use std::ops::RangeInclusive;
@@ -133,7 +137,7 @@ impl Flux<Infallible> {
         factory: impl FnOnce() -> I,
     ) -> Flux<impl Source<Item = I::Item, Error = I::Error>> {
         let mut factory = Some(factory);
-        Flux::new(Restart::new(move || factory.take().map(|make| make()), |_: &_, _| None))
+        Flux::new(Restart::once(move || factory.take().map(|make| make()), |_: &_, _| None))
     }
 
     /// Makes each item, and the next state, from a state. `None` completes.
@@ -143,7 +147,6 @@ impl Flux<Infallible> {
     /// let powers = Flux::unfold(1, |x| async move { (x < 10).then_some((x, x * 2)) });
     /// assert_eq!(values(powers), [1, 2, 4, 8]);
     /// ```
-    #[doc(alias("generate"))]
     pub fn unfold<A, T, Fut>(
         state: A,
         next: impl FnMut(A) -> Fut,

@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::engine::concurrent::order::{AsFinished, AsStarted};
 use crate::engine::task_hop::Hop;
 use crate::rt::{self, Executor, Spawned};
 use std::sync::Arc;
@@ -20,13 +21,13 @@ impl<T: Send + 'static, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_ne!(rt::block_on(there.first()).unwrap(), Some(here));
     /// ```
     #[doc(alias("publishOn", "subscribeOn"))]
-    pub fn run_on(self, executor: impl Executor) -> Flux<impl Source<Item = T, Error = Error>>
+    pub fn run_on(self, executor: impl Executor) -> Flux<impl Source<Item = T, Error = E::Wide>>
     where
         S: Send + 'static,
-        E: Into<BoxError> + 'static,
+        E: Fallible<Wide: Send + 'static> + 'static,
     {
         let window = self.window;
-        self.widen().lift(|source| Hop::new(source, executor, window, identity))
+        self.widen().lift(|source| Hop::new(source, executor, window, E::Wide::from))
     }
 
     /// [`run_on`](Self::run_on) that keeps the chain's error type. `lost` converts a `Panic` or an
@@ -52,7 +53,7 @@ impl<T: Send + 'static, E, S: Source<Item = T, Error = E>> Flux<S> {
 }
 
 /// # Work on many cores
-impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
+impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`map_ordered`](Self::map_ordered) with each call spawned on `executor`.
     ///
     /// ```
@@ -66,11 +67,11 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
         limit: usize,
         executor: impl Executor,
         call: impl FnMut(T) -> Fut,
-    ) -> Flux<impl Source<Item = Fut::Output, Error = Error>>
+    ) -> Flux<impl Source<Item = Fut::Output, Error = E::Wide>>
     where
         Fut: Future<Output: Send> + Send + 'static,
     {
-        self.widen().try_map_ordered(limit, spawning(executor, call))
+        self.widen().concurrent::<AsStarted<_>, _, _>(limit, spawning(executor, call), or_lost)
     }
 
     /// [`map_unordered`](Self::map_unordered) with each call spawned on `executor`.
@@ -89,11 +90,11 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
         limit: usize,
         executor: impl Executor,
         call: impl FnMut(T) -> Fut,
-    ) -> Flux<impl Source<Item = Fut::Output, Error = Error>>
+    ) -> Flux<impl Source<Item = Fut::Output, Error = E::Wide>>
     where
         Fut: Future<Output: Send> + Send + 'static,
     {
-        self.widen().try_map_unordered(limit, spawning(executor, call))
+        self.widen().concurrent::<AsFinished<_>, _, _>(limit, spawning(executor, call), or_lost)
     }
 
     /// Calls a blocking or CPU-heavy closure on up to `limit` of `executor`'s blocking threads, and
@@ -110,11 +111,11 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
         limit: usize,
         executor: impl Executor,
         call: impl Fn(T) -> U + Send + Sync + 'static,
-    ) -> Flux<impl Source<Item = U, Error = Error>>
+    ) -> Flux<impl Source<Item = U, Error = E::Wide>>
     where
         T: Send + 'static,
     {
-        self.widen().try_map_ordered(limit, blocking(executor, call))
+        self.widen().concurrent::<AsStarted<_>, _, _>(limit, blocking(executor, call), or_lost)
     }
 
     /// [`map_blocking_ordered`](Self::map_blocking_ordered) that emits the results as they finish.
@@ -130,11 +131,105 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
         limit: usize,
         executor: impl Executor,
         call: impl Fn(T) -> U + Send + Sync + 'static,
-    ) -> Flux<impl Source<Item = U, Error = Error>>
+    ) -> Flux<impl Source<Item = U, Error = E::Wide>>
     where
         T: Send + 'static,
     {
-        self.widen().try_map_unordered(limit, blocking(executor, call))
+        self.widen().concurrent::<AsFinished<_>, _, _>(limit, blocking(executor, call), or_lost)
+    }
+
+    /// [`spawn_ordered`](Self::spawn_ordered) with calls that may fail, as in
+    /// [`try_map_ordered`](Self::try_map_ordered).
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let calls = Flux::iter(["1", "x"]).try_spawn_ordered(2, rt::Threads, |text| async move {
+    ///     text.parse::<u8>().map_err(Error::new)
+    /// });
+    /// assert_eq!(rt::block_on(calls.drain()).unwrap_err().kind(), ErrorKind::Other);
+    /// ```
+    #[track_caller]
+    pub fn try_spawn_ordered<U: Send + 'static, Fut>(
+        self,
+        limit: usize,
+        executor: impl Executor,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = U, Error = E::Wide>>
+    where
+        E::Wide: Send + 'static,
+        Fut: Future<Output = Result<U, E::Wide>> + Send + 'static,
+    {
+        self.widen().concurrent::<AsStarted<_>, _, _>(limit, spawning(executor, call), flattened)
+    }
+
+    /// [`map_blocking_ordered`](Self::map_blocking_ordered) with calls that may fail, as in
+    /// [`try_map_ordered`](Self::try_map_ordered).
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let parse = |text: &str| text.parse::<u8>().map_err(Error::new);
+    /// let calls = Flux::iter(["1", "x"]).try_map_blocking_ordered(2, rt::Threads, parse);
+    /// assert_eq!(rt::block_on(calls.drain()).unwrap_err().kind(), ErrorKind::Other);
+    /// ```
+    #[track_caller]
+    pub fn try_map_blocking_ordered<U: Send + 'static>(
+        self,
+        limit: usize,
+        executor: impl Executor,
+        call: impl Fn(T) -> Result<U, E::Wide> + Send + Sync + 'static,
+    ) -> Flux<impl Source<Item = U, Error = E::Wide>>
+    where
+        T: Send + 'static,
+        E::Wide: Send + 'static,
+    {
+        self.widen().concurrent::<AsStarted<_>, _, _>(limit, blocking(executor, call), flattened)
+    }
+
+    /// [`spawn_unordered`](Self::spawn_unordered) with calls that may fail, as in
+    /// [`try_map_unordered`](Self::try_map_unordered).
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let calls = Flux::iter(["1", "x"]).try_spawn_unordered(2, rt::Threads, |text| async move {
+    ///     text.parse::<u8>().map_err(Error::new)
+    /// });
+    /// assert_eq!(rt::block_on(calls.drain()).unwrap_err().kind(), ErrorKind::Other);
+    /// ```
+    #[track_caller]
+    pub fn try_spawn_unordered<U: Send + 'static, Fut>(
+        self,
+        limit: usize,
+        executor: impl Executor,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = U, Error = E::Wide>>
+    where
+        E::Wide: Send + 'static,
+        Fut: Future<Output = Result<U, E::Wide>> + Send + 'static,
+    {
+        self.widen().concurrent::<AsFinished<_>, _, _>(limit, spawning(executor, call), flattened)
+    }
+
+    /// [`map_blocking_unordered`](Self::map_blocking_unordered) with calls that may fail, as in
+    /// [`try_map_unordered`](Self::try_map_unordered).
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let parse = |text: &str| text.parse::<u8>().map_err(Error::new);
+    /// let calls = Flux::iter(["1", "x"]).try_map_blocking_unordered(2, rt::Threads, parse);
+    /// assert_eq!(rt::block_on(calls.drain()).unwrap_err().kind(), ErrorKind::Other);
+    /// ```
+    #[track_caller]
+    pub fn try_map_blocking_unordered<U: Send + 'static>(
+        self,
+        limit: usize,
+        executor: impl Executor,
+        call: impl Fn(T) -> Result<U, E::Wide> + Send + Sync + 'static,
+    ) -> Flux<impl Source<Item = U, Error = E::Wide>>
+    where
+        T: Send + 'static,
+        E::Wide: Send + 'static,
+    {
+        self.widen().concurrent::<AsFinished<_>, _, _>(limit, blocking(executor, call), flattened)
     }
 }
 
@@ -154,6 +249,14 @@ impl Flux<Infallible> {
     {
         Flux::iter(items).run_on(rt::Threads)
     }
+}
+
+fn or_lost<U, E: From<Error>>(output: Result<U, Error>) -> Result<U, E> {
+    Ok(output?)
+}
+
+fn flattened<U, E: From<Error>>(output: Result<Result<U, E>, Error>) -> Result<U, E> {
+    output?
 }
 
 fn spawning<T, Fut: Future<Output: Send> + Send + 'static>(

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::engine::hold::timed::{Delay, Schedule, Throttle};
+use crate::engine::hold::timed::{Delay, RateLimit, Schedule, Throttle};
 use crate::engine::sequential::timeout::Timeout;
 use crate::rt::{Alarm, Clock, Deadline, Override};
 use std::time::Instant;
@@ -9,20 +9,20 @@ use std::time::Instant;
 /// These use the [clock in force](crate::rt). None fails because the consumer is slow.
 impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Fails with [`Timeout`](crate::ErrorKind::Timeout) if a wait for an item lasts `limit`. Time
-    /// in which the consumer was not asking does not count. Right after a flood of short waits, a
-    /// limit of 100 ms or more may be overrun by a millisecond or two.
+    /// in which the consumer was not asking does not count, and a wait that nobody polled starts
+    /// again, as that of [`timeout`](crate::timeout) does.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
     /// let (items, end) = outcome(at([(5, 1), (50, 2)]).timeout(ms(10)));
     /// assert_eq!((items, end.unwrap_err().kind()), (vec![1], ErrorKind::Timeout));
     /// ```
-    pub fn timeout(self, limit: Duration) -> Flux<impl Source<Item = T, Error = Error>>
+    pub fn timeout(self, limit: Duration) -> Flux<impl Source<Item = T, Error = E::Wide>>
     where
-        E: Into<BoxError>,
+        E: Fallible,
     {
-        fn error(limit: Duration) -> impl FnOnce() -> Error {
-            move || Error::timeout(limit)
+        fn error<E: From<Error>>(limit: Duration) -> impl FnOnce() -> E {
+            move || Error::timeout(limit).into()
         }
         self.widen().wrap(|source| Timeout::new(source, limit, error(limit)))
     }
@@ -50,7 +50,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     #[doc(alias("delaySequence"))]
     pub fn delay(self, wait: Duration) -> Flux<impl Source<Item = T, Error = E>> {
         let window = self.window;
-        self.hold(Delay::new(Some(window), after(wait)))
+        self.holding(Delay::new(Some(window), wait))
     }
 
     /// Waits before each item, one after another.
@@ -61,7 +61,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("delayElements"))]
     pub fn delay_each(self, wait: Duration) -> Flux<impl Source<Item = T, Error = E>> {
-        self.hold(Delay::new(None, after(wait)))
+        self.holding(Delay::new(None, wait))
     }
 
     /// Slows the flux to one item each `period`, with up to `burst` at once after a quiet time.
@@ -79,20 +79,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         burst: usize,
         period: Duration,
     ) -> Flux<impl Source<Item = T, Error = E>> {
-        fn schedule(slack: Duration, period: Duration) -> impl FnMut(Instant) -> Deadline {
-            // When the last item came, and how long the allowance then needed to be whole again.
-            let mut last: Option<(Instant, Duration)> = None;
-            move |now| {
-                let debt =
-                    last.map_or(Duration::ZERO, |(then, debt)| debt.saturating_sub(now - then));
-                last = Some((now, debt.saturating_add(period)));
-                Deadline::after(now, debt.saturating_sub(slack))
-            }
-        }
         let extra = positive("burst", burst) - 1;
         let slack =
             u32::try_from(extra).map_or(Duration::MAX, |extra| period.saturating_mul(extra));
-        self.hold(Delay::new(None, schedule(slack, period)))
+        self.holding(RateLimit::new(period, slack))
     }
 
     /// Emits an item once `quiet` has passed with no newer one. The end flushes the last.
@@ -107,7 +97,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn schedule(quiet: Duration) -> impl Schedule {
             move |now, _| Some(Deadline::after(now, quiet))
         }
-        self.hold(Throttle::new(schedule(quiet)))
+        self.holding(Throttle::new(schedule(quiet)))
     }
 
     /// Emits the newest item of each `period`, counted from the first demand. The end flushes the last.
@@ -124,7 +114,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     #[track_caller]
     pub fn sample(self, period: Duration) -> Flux<impl Source<Item = T, Error = E>> {
         assert!(!period.is_zero(), "`period` must not be zero");
-        self.hold(Throttle::new(Sample { period, start: None }))
+        self.holding(Throttle::new(Sample { period, start: None }))
     }
 
     /// Emits an item, and then drops items for `period`.
@@ -147,7 +137,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
                 })
             }
         }
-        self.hold(Throttle::new(schedule(period)))
+        self.holding(Throttle::new(schedule(period)))
     }
 
     /// Emits an item at once, and then the newest at most once each `period`. The end flushes the last.
@@ -158,20 +148,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(timeline(throttled), [(0, 'a'), (10, 'c'), (40, 'd')]);
     /// ```
     pub fn throttle_latest(self, period: Duration) -> Flux<impl Source<Item = T, Error = E>> {
-        fn schedule(period: Duration) -> impl Schedule {
-            let mut next_free: Option<Deadline> = None;
-            move |now, waiting: Option<Deadline>| {
-                waiting.or_else(|| {
-                    let due =
-                        next_free.map_or(Deadline::At(now), |free| free.max(Deadline::At(now)));
-                    if let Deadline::At(due) = due {
-                        next_free = Some(Deadline::after(due, period));
-                    }
-                    Some(due)
-                })
-            }
-        }
-        self.hold(Throttle::new(schedule(period)))
+        self.holding(Throttle::new(Spaced { period, next_free: None }))
     }
 
     /// Pairs each item with the time at which it passed.
@@ -202,10 +179,6 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     }
 }
 
-fn after(wait: Duration) -> impl FnMut(Instant) -> Deadline {
-    move |now| Deadline::after(now, wait)
-}
-
 struct Sample {
     period: Duration,
     start: Option<Instant>,
@@ -218,5 +191,21 @@ impl Schedule for Sample {
 
     fn due(&mut self, now: Instant, waiting: Option<Deadline>) -> Option<Deadline> {
         waiting.or_else(|| Some(Deadline::next_tick(self.start?, self.period, now)))
+    }
+}
+
+/// Each item is due a period after the last went out.
+struct Spaced {
+    period: Duration,
+    next_free: Option<Deadline>,
+}
+
+impl Schedule for Spaced {
+    fn emitted(&mut self, now: impl FnOnce() -> Instant) -> Option<Deadline> {
+        Some(*self.next_free.insert(Deadline::after(now(), self.period)))
+    }
+
+    fn due(&mut self, now: Instant, waiting: Option<Deadline>) -> Option<Deadline> {
+        waiting.or(self.next_free).or(Some(Deadline::At(now)))
     }
 }

@@ -1,5 +1,6 @@
 use super::prelude::*;
 use crate::engine::shared::via_stream::{Items, ViaStream};
+use crate::engine::source::stream::FromStream;
 use futures_core::Stream;
 use futures_util::StreamExt;
 
@@ -13,10 +14,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[inline]
     pub fn map<U>(self, f: impl FnMut(T) -> U) -> Flux<impl Source<Item = U, Error = E>> {
-        fn judge<T, U, E>(mut f: impl FnMut(T) -> U) -> impl FnMut(T) -> Verdict<U, E> {
-            move |item| Verdict::Emit(f(item))
+        fn always<T, U>(mut f: impl FnMut(T) -> U) -> impl FnMut(T) -> Option<U> {
+            move |item| Some(f(item))
         }
-        self.filter_map_step(judge(f))
+        self.mapping(always(f))
     }
 
     /// Replaces each item, or fails. As in every `try_` operator, the error has the flux's own type:
@@ -35,7 +36,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         fn judge<T, U, E>(mut f: impl FnMut(T) -> Result<U, E>) -> impl FnMut(T) -> Verdict<U, E> {
             move |item| f(item).map_or_else(|error| Verdict::End(Err(error)), Verdict::Emit)
         }
-        self.filter_map_step(judge(f))
+        self.try_stepped(judge(f))
     }
 
     /// Replaces each item with the help of a state. `None` completes.
@@ -57,7 +58,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         ) -> impl FnMut(T) -> Verdict<U, E> {
             move |item| f(&mut state, item).map_or(Verdict::End(Ok(())), Verdict::Emit)
         }
-        self.filter_map_step(judge(state, f))
+        self.stepped(judge(state, f))
     }
 
     /// Numbers the items from 0.
@@ -68,14 +69,14 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("index"))]
     pub fn enumerate(self) -> Flux<impl Source<Item = (usize, T), Error = E>> {
-        fn judge<T, E>() -> impl FnMut(T) -> Verdict<(usize, T), E> {
+        fn number<T>() -> impl FnMut(T) -> Option<(usize, T)> {
             let mut count = 0;
             move |item| {
                 count += 1;
-                Verdict::Emit((count - 1, item))
+                Some((count - 1, item))
             }
         }
-        self.filter_map_step(judge())
+        self.mapping(number())
     }
 
     /// Pairs each item with the one before it.
@@ -88,11 +89,11 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     where
         T: Clone,
     {
-        fn judge<T: Clone, E>() -> impl FnMut(T) -> Verdict<(T, T), E> {
+        fn pair<T: Clone>() -> impl FnMut(T) -> Option<(T, T)> {
             let mut previous = None;
-            move |item: T| previous.replace(item.clone()).zip(Some(item)).into()
+            move |item: T| previous.replace(item.clone()).zip(Some(item))
         }
-        self.filter_map_step(judge())
+        self.filtering(pair())
     }
 
     /// Applies a processor, which is any function from a flux to a flux.
@@ -124,6 +125,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         processor: impl FnOnce(Items<S, T, E>) -> St,
     ) -> Flux<impl Source<Item = St::Item, Error = E>> {
-        self.wrap(|source| ViaStream::new(source, |items| processor(items).map(Ok)))
+        self.wrap(|source| {
+            ViaStream::new(source, |items| FromStream::new(processor(items).map(Ok)))
+        })
     }
 }

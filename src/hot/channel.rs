@@ -1,4 +1,4 @@
-use super::Emitter;
+use super::emitter::Emitter;
 use crate::flux::prelude::*;
 use crate::queue::fanout::{Fanout, Overflow, Reader};
 

@@ -4,6 +4,8 @@ use crate::flux::Flux;
 use crate::operator::prelude::*;
 use crate::queue::fanout::{CloseOnDrop, Fanout, Overflow};
 use std::convert::identity;
+use std::fmt;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -36,13 +38,20 @@ impl Dispatcher {
     pub fn new() -> (Self, impl Future<Output = ()> + Send + use<>) {
         let entries = Fanout::new();
         let flux = Flux::new(entries.join(UNBOUNDED, Overflow::Wait));
-        let (all, whole) = registered(flux.flat_map_unordered(UNBOUNDED, identity), drop);
-        let running = Flux::new(all).drain();
+        let whole = Registration(Arc::default());
+        let status = MarkOver(whole.0.clone());
+        let stopped = poll_fn(move |cx| {
+            let MarkOver(status) = &status;
+            status
+                .dispatcher
+                .watch(cx.waker(), || status.over.load(Ordering::Relaxed).then_some(()))
+        });
+        let running = flux.flat_map_unordered(UNBOUNDED, identity).take_until(stopped).drain();
         (Self { entries: Arc::new(CloseOnDrop(entries)), whole }, async { drop(running.await) })
     }
 
     /// Calls `handler` for each item of `source`, and for its error or panic. That, or a panic of
-    /// the handler, ends this source alone. A dispatcher that is closed drops the source.
+    /// the handler or of either's `Drop`, ends this source alone. A dispatcher that is closed drops the source.
     pub fn register<S>(
         &self,
         source: S,
@@ -51,9 +60,12 @@ impl Dispatcher {
     where
         S: Source<Error: Into<BoxError>> + Send + 'static,
     {
-        let (entry, registration) = registered(source, handler);
+        let status = Arc::<Status>::default();
+        let (input, mark_over) =
+            (Input::new(Flux::new(source).erase().into_source()), MarkOver(status.clone()));
+        let entry = Registered { input, handler: Some(handler), mark_over, listener: None };
         let _closed = self.entries.0.send(Box::pin(entry), false);
-        registration
+        Registration(status)
     }
 
     /// Takes no more sources. Those it has run to their end.
@@ -90,9 +102,9 @@ impl Registration {
     }
 }
 
-struct Ticket(Arc<Status>);
+struct MarkOver(Arc<Status>);
 
-impl Drop for Ticket {
+impl Drop for MarkOver {
     fn drop(&mut self) {
         self.0.over.store(true, Ordering::Relaxed);
         self.0.dispatcher.forget();
@@ -100,51 +112,78 @@ impl Drop for Ticket {
 }
 
 pin_project! {
+    /// All of the user's code runs inside a `catch`, so that no panic reaches the other sources.
     struct Registered<S, F> {
         #[pin]
-        source: S,
-        handler: F,
-        ticket: Ticket,
+        input: Input<S, Error>,
+        handler: Option<F>,
+        mark_over: MarkOver,
         listener: Option<Waker>,
     }
-}
 
-fn registered<S, F>(source: S, handler: F) -> (Registered<S, F>, Registration) {
-    let status = Arc::<Status>::default();
-    (
-        Registered { source, handler, ticket: Ticket(status.clone()), listener: None },
-        Registration(status),
-    )
+    impl<S, F> PinnedDrop for Registered<S, F> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            // The panic hook has reported it.
+            let _ = catch(|| this.input.set(Input::new(None)));
+            let _ = catch(|| *this.handler = None);
+        }
+    }
 }
 
 impl<S, F> Source for Registered<S, F>
 where
-    S: Source<Error: Into<BoxError>>,
+    S: Source<Error = Error>,
     F: FnMut(Result<S::Item, Error>),
 {
     type Item = ();
     type Error = Error;
 
     fn poll_signal<'c>(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let this = self.project();
-        let status = &this.ticket.0;
+        let mut this = self.as_mut().project();
+        let status = &this.mark_over.0;
         if !this.listener.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
             status.dispatcher.register(this.listener.insert(cx.waker().clone()));
         }
-        if status.over.load(Ordering::Relaxed) {
-            return Poll::Ready(Signal::Complete);
+        if let Some(handler) =
+            this.handler.as_mut().filter(|_| !status.over.load(Ordering::Relaxed))
+        {
+            let (event, token) = match catch(|| this.input.as_mut().forward(cx, credit)) {
+                Ok(Poll::Pending) => return Poll::Pending,
+                Ok(Poll::Ready(Signal::Complete)) => return Poll::Ready(Signal::Complete),
+                Ok(Poll::Ready(Signal::Next(item, token))) => (Ok(item), Some(token)),
+                Ok(Poll::Ready(Signal::Error(error))) => (Err(error), None),
+                Err(panic) => {
+                    let _ = catch(|| this.input.as_mut().drop_source());
+                    (Err(panic), None)
+                }
+            };
+            if let (Ok(()), Some(token)) = (catch(|| handler(event)), token) {
+                return Poll::Ready(Signal::Next((), token));
+            }
         }
-        let (event, next) = match catch(|| this.source.poll_signal(cx, credit)) {
-            Ok(Poll::Pending) => return Poll::Pending,
-            Ok(Poll::Ready(Signal::Complete)) => return Poll::Ready(Signal::Complete),
-            Ok(Poll::Ready(Signal::Next(item, token))) => (Ok(item), Signal::Next((), token)),
-            Ok(Poll::Ready(Signal::Error(error))) => (Err(Error::new(error)), Signal::Complete),
-            Err(panic) => (Err(panic), Signal::Complete),
-        };
-        Poll::Ready(catch(|| (this.handler)(event)).map_or(Signal::Complete, |()| next))
+        self.poll_cancel(cx, credit).map(|()| Signal::Complete)
+    }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.project();
+        this.mark_over.0.over.store(true, Ordering::Relaxed);
+        catch(|| this.input.poll_cancel(cx, credit)).unwrap_or(Poll::Ready(()))
+    }
+}
+
+impl fmt::Debug for Dispatcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dispatcher").field("is_active", &self.whole.is_active()).finish()
+    }
+}
+
+impl fmt::Debug for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registration").field("is_active", &self.is_active()).finish()
     }
 }

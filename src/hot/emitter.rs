@@ -1,6 +1,7 @@
+use super::deliver::{Copier, deliver};
 use super::permit::{Permit, Permits};
 use super::refused::SubmitError;
-use crate::core::sync::{AtomicBool, Ordering};
+use crate::core::sync::Lock;
 use crate::core::{BoxError, Error, positive};
 use crate::queue::fanout::{Claim, Fanout, Refusal};
 use crate::rt::{block_on, timeout};
@@ -8,13 +9,10 @@ use futures_util::sink::Sink;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::slice;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
-
-/// Clones an item for each of several readers, and delivers it.
-pub(super) type Copier<T> = fn(&Fanout<T>, T, bool) -> Result<(), (T, Refusal)>;
 
 /// The producing side of a [channel](crate::Flux::channel), for async code, threads and callbacks.
 ///
@@ -23,10 +21,13 @@ pub(super) type Copier<T> = fn(&Fanout<T>, T, bool) -> Result<(), (T, Refusal)>;
 /// | | The consumer gets |
 /// |---|---|
 /// | [`close`](Self::close) on any handle | its backlog, then a completion |
-/// | [`finish`](Self::finish) on some handle, once all are gone | the same |
+/// | [`finish`](Self::finish) on every handle | the same |
 /// | [`fail`](Self::fail) | its backlog, then the error |
 /// | [`abort`](Self::abort) | the error at once |
-/// | a handle drops in a panic, or the last drops with none of the above | its backlog, then [`Aborted`](crate::ErrorKind::Aborted) |
+/// | the last handle is gone, and any was not finished | its backlog, then [`Aborted`](crate::ErrorKind::Aborted) |
+///
+/// Dropping a handle never ends the flux while others live, not even in a panic. A handle that was
+/// only cloned from, and sent nothing, needs no `finish`.
 ///
 /// As a `Sink`, closing it finishes this handle.
 pub struct Emitter<T> {
@@ -35,27 +36,85 @@ pub struct Emitter<T> {
     copier: Option<Copier<T>>,
     /// `None` once the sink is closed.
     group: Option<Arc<SenderGroup<T>>>,
+    was_cloned: AtomicBool,
+    has_sent: AtomicBool,
+    /// As a sink it has said that it is ready, and has had no item since.
+    has_promised: bool,
+    /// An item that it took on that promise, after a flush had given its slot to another producer.
+    /// The lock makes the handle `Sync`.
+    parked: Lock<Option<Box<T>>>,
 }
 
 /// Ends the flux when the last handle is gone.
 struct SenderGroup<T> {
     fanout: Arc<Fanout<T>>,
-    finished: AtomicBool,
+    any_unfinished: AtomicBool,
+    any_panicked: AtomicBool,
 }
 
 impl<T> Drop for SenderGroup<T> {
     fn drop(&mut self) {
-        let unfinished =
-            || Error::aborted("every producer was dropped without `close` or `finish`");
-        let finished = self.finished.load(Ordering::Relaxed);
-        self.fanout.close(finished.then_some(()).ok_or_else(unfinished), true);
+        let end = match (*self.any_panicked.get_mut(), *self.any_unfinished.get_mut()) {
+            (true, _) => Err(Error::aborted("a producer panicked")),
+            (_, true) => Err(Error::aborted(
+                "a producer was dropped before it had finished; call `finish` on each handle, or `close` on any",
+            )),
+            _ => Ok(()),
+        };
+        self.fanout.close(end, true);
     }
 }
 
 impl<T> Emitter<T> {
     pub(super) fn new(fanout: Arc<Fanout<T>>, copier: Option<Copier<T>>) -> Self {
-        let group = SenderGroup { fanout: fanout.clone(), finished: AtomicBool::new(false) };
-        Self { claim: Claim::for_sink(fanout), copier, group: Some(Arc::new(group)) }
+        let (any_unfinished, any_panicked) = Default::default();
+        let group = SenderGroup { fanout: fanout.clone(), any_unfinished, any_panicked };
+        Self::in_group(fanout, copier, Some(Arc::new(group)))
+    }
+
+    fn in_group(
+        fanout: Arc<Fanout<T>>,
+        copier: Option<Copier<T>>,
+        group: Option<Arc<SenderGroup<T>>>,
+    ) -> Self {
+        let (was_cloned, has_sent, parked) = Default::default();
+        Self {
+            claim: Claim::for_sink(fanout),
+            copier,
+            group,
+            was_cloned,
+            has_sent,
+            has_promised: false,
+            parked,
+        }
+    }
+
+    /// A handle that many threads share is not written to for each item.
+    #[inline(always)]
+    fn note_sending(&self) {
+        if !self.has_sent.load(Ordering::Relaxed) {
+            self.has_sent.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Delivers a parked item even if that is beyond the bound, as there is no later chance.
+    fn force_parked(&self) {
+        let parked = self.parked.lock().take();
+        if let Some(item) = parked {
+            self.fanout().overbook();
+            let _flux_has_ended = deliver(self.fanout(), self.copier, *item, true);
+        }
+    }
+
+    fn poll_parked(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        if self.parked.get_mut().is_some() {
+            let granted = std::task::ready!(self.claim.poll(cx, 1));
+            let item = self.parked.get_mut().take();
+            granted.map_err(|reason| SubmitError { item: (), reason })?;
+            let reserved = self.claim.use_slot();
+            item.map(|item| deliver(self.fanout(), self.copier, *item, reserved)).transpose()?;
+        }
+        Poll::Ready(Ok(()))
     }
 
     #[inline]
@@ -74,6 +133,7 @@ impl<T> Emitter<T> {
     #[doc(alias("try_send", "tryEmitNext"))]
     #[inline(always)]
     pub fn offer(&self, item: T) -> Result<(), SubmitError<T>> {
+        self.note_sending();
         deliver(self.fanout(), self.copier, item, false)
     }
 
@@ -162,6 +222,7 @@ impl<T> Emitter<T> {
         count: usize,
     ) -> impl Future<Output = Result<Permits<T>, SubmitError<()>>> {
         positive("count", count);
+        self.note_sending();
         async move {
             let mut claim = Claim::new(self.fanout().clone());
             let granted = poll_fn(|cx| claim.poll(cx, count)).await;
@@ -222,12 +283,14 @@ impl<T> Emitter<T> {
     /// Completes the flux after its backlog, for all handles. Waiting producers get their items back.
     #[doc(alias("complete"))]
     pub fn close(&self) {
+        self.force_parked();
         self.fanout().close(Ok(()), true);
     }
 
     /// Fails the flux after its backlog.
     #[doc(alias("closeExceptionally"))]
     pub fn fail(&self, error: impl Into<BoxError>) {
+        self.force_parked();
         self.fanout().close(Err(Error::new(error)), self.copier.is_some());
     }
 
@@ -236,7 +299,7 @@ impl<T> Emitter<T> {
         self.fanout().abort(Error::new(error), self.copier.is_some());
     }
 
-    /// Retires this handle. The flux completes when no handle is left.
+    /// Retires this handle. The flux completes when every handle has been finished.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -253,24 +316,9 @@ impl<T> Emitter<T> {
 
     fn retire(&mut self) {
         self.claim.release();
-        if let Some(group) = self.group.take() {
-            group.finished.store(true, Ordering::Relaxed);
-        }
+        self.force_parked();
+        self.group = None;
     }
-}
-
-#[inline(always)]
-pub(super) fn deliver<T>(
-    fanout: &Fanout<T>,
-    copier: Option<Copier<T>>,
-    item: T,
-    reserved: bool,
-) -> Result<(), SubmitError<T>> {
-    let sent = match copier {
-        None => fanout.send(item, reserved),
-        Some(copy_to_all) => copy_to_all(fanout, item, reserved),
-    };
-    sent.map_err(|(item, reason)| SubmitError { item, reason })
 }
 
 /// Written out, because an `async fn` is not inlined into a producer's loop.
@@ -288,16 +336,6 @@ impl<T> Future for Submit<'_, T> {
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        let Emitter { claim, copier, .. } = this.emitter;
-        // A large item is costly to move, so a channel takes it straight from here.
-        if size_of::<T>() > 64
-            && this.item.is_some()
-            && this.claim.is_none()
-            && copier.is_none()
-            && claim.fanout().deliver_if_clear(slice::from_mut(&mut this.item))
-        {
-            return Poll::Ready(Ok(()));
-        }
         let item = this.item.take().expect("a submit was polled after it finished");
         if this.claim.is_some() {
             return this.wait(cx, item);
@@ -330,19 +368,22 @@ impl<T> Submit<'_, T> {
 
 impl<T> Clone for Emitter<T> {
     fn clone(&self) -> Self {
-        Self {
-            claim: Claim::for_sink(self.fanout().clone()),
-            copier: self.copier,
-            group: self.group.clone(),
-        }
+        self.was_cloned.store(true, Ordering::Relaxed);
+        Self::in_group(self.fanout().clone(), self.copier, self.group.clone())
     }
 }
 
 impl<T> Drop for Emitter<T> {
     fn drop(&mut self) {
-        if self.group.is_some() && std::thread::panicking() {
-            self.fanout().close(Err(Error::aborted("a producer panicked")), true);
+        if let Some(group) = &self.group {
+            // The last drop of the `Arc` orders these before the verdict.
+            if std::thread::panicking() {
+                group.any_panicked.store(true, Ordering::Relaxed);
+            } else if *self.has_sent.get_mut() || !*self.was_cloned.get_mut() {
+                group.any_unfinished.store(true, Ordering::Relaxed);
+            }
         }
+        self.retire();
     }
 }
 
@@ -359,26 +400,41 @@ impl<T> Sink<T> for Emitter<T> {
     type Error = Error;
 
     fn poll_ready(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.get_mut().claim.poll(cx, 1).map_err(|reason| SubmitError { item: (), reason }.into())
+        let this = self.get_mut();
+        std::task::ready!(this.poll_parked(cx))?;
+        let polled = this.claim.poll(cx, 1);
+        this.has_promised = polled == Poll::Ready(Ok(()));
+        polled.map_err(|reason| SubmitError { item: (), reason }.into())
     }
 
     fn start_send(self: Pin<&mut Self>, item: T) -> Result<(), Error> {
         let this = self.get_mut();
-        let reserved = this.claim.use_slot();
-        Ok(deliver(this.fanout(), this.copier, item, reserved)?)
+        this.note_sending();
+        let (reserved, has_promised) =
+            (this.claim.use_slot(), std::mem::take(&mut this.has_promised));
+        match deliver(this.fanout(), this.copier, item, reserved) {
+            Err(SubmitError { item, reason: Refusal::Full }) if has_promised => {
+                *this.parked.get_mut() = Some(Box::new(item))
+            }
+            sent => sent?,
+        }
+        Ok(())
     }
 
     /// A sink that has gone idle must not keep a slot from the other producers.
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        let claim = &mut self.get_mut().claim;
-        if claim.held() > 0 {
-            claim.release();
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let this = self.get_mut();
+        std::task::ready!(this.poll_parked(cx))?;
+        if this.claim.held() > 0 {
+            this.claim.release();
         }
         Poll::Ready(Ok(()))
     }
 
-    fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.get_mut().retire();
+    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let this = self.get_mut();
+        std::task::ready!(this.poll_parked(cx))?;
+        this.retire();
         Poll::Ready(Ok(()))
     }
 }

@@ -1,8 +1,10 @@
-use crate::engine::shared::multicast::{Broadcast, HubHandle, Member, Partition, Settings};
+use crate::engine::shared::distribute::{Broadcast, Partition};
+use crate::engine::shared::multicast::{HubHandle, Member, Settings};
 use crate::flux::prelude::*;
 use crate::mono::Mono;
 use crate::push::{Publisher, Subscriber, serve};
 use crate::rt::{Executor, Threads};
+use std::fmt;
 use std::sync::Arc;
 
 /// How [`Flux::share`] shares.
@@ -10,16 +12,17 @@ use std::sync::Arc;
 #[must_use]
 pub struct Share {
     settings: Settings,
+    buffer: Option<usize>,
     replay: usize,
     executor: Option<Arc<dyn Executor>>,
 }
 
 impl Share {
-    /// How far the slowest reader may fall behind before it holds the others back. It is
-    /// [`WINDOW`](crate::WINDOW) unless set.
+    /// How far the slowest reader may fall behind before it holds the others back. It is a
+    /// [window](Flux::with_window) unless set.
     #[track_caller]
     pub fn buffer(mut self, buffer: usize) -> Self {
-        self.settings.buffer = positive("buffer", buffer);
+        self.buffer = Some(positive("buffer", buffer));
         self
     }
 
@@ -54,13 +57,14 @@ impl Share {
 /// One upstream for many readers, pull or push. Clones are the same hub. See [`Flux::share`].
 pub struct Hub<T> {
     handle: Arc<HubHandle<T>>,
+    window: usize,
     executor: Arc<dyn Executor>,
 }
 
 impl<T> Hub<T> {
     /// Joins now, as a reader of every item from here on.
     pub fn flux(&self) -> Flux<Member<T>> {
-        Flux::new(self.handle.join())
+        Flux::new(self.handle.join()).in_window(self.window)
     }
 
     /// Joins now, for one item.
@@ -74,9 +78,25 @@ impl<T> Hub<T> {
     }
 }
 
+impl fmt::Debug for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { buffer, replay, .. } = self;
+        f.debug_struct("Share")
+            .field("buffer", buffer)
+            .field("replay", replay)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Hub<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hub").field("readers", &self.reader_count()).finish_non_exhaustive()
+    }
+}
+
 impl<T> Clone for Hub<T> {
     fn clone(&self) -> Self {
-        Self { handle: self.handle.clone(), executor: self.executor.clone() }
+        Self { handle: self.handle.clone(), window: self.window, executor: self.executor.clone() }
     }
 }
 
@@ -102,8 +122,7 @@ where
     ///
     /// A reader's [graceful stop](Self::stop_on) reaches upstream once all readers are stopping; until
     /// then a reader just ends after its own backlog. To stop readers on several tasks at the same
-    /// item, put `stop_on` before `share`. Put `run_on` there if upstream blocks or computes for long,
-    /// as readers get nothing until a batch of ready items has been read.
+    /// item, put `stop_on` before `share`.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -117,29 +136,33 @@ where
     where
         T: Clone,
     {
-        let handle =
-            HubHandle::new(Box::pin(self.widen()), Broadcast::new(how.replay), how.settings);
-        Hub { handle, executor: how.executor.unwrap_or_else(|| Arc::new(Threads)) }
+        let window = self.window;
+        let settings = Settings { buffer: how.buffer.unwrap_or(window), ..how.settings };
+        let handle = HubHandle::new(Box::pin(self.erase()), Broadcast::new(how.replay), settings);
+        Hub { handle, window, executor: how.executor.unwrap_or_else(|| Arc::new(Threads)) }
     }
 
     /// Splits the flux into the items that pass `test` and the rest.
     ///
-    /// A side that falls a [window](Self::with_window) behind holds the other back. The items of a
+    /// A side that falls a [window](Self::with_window) behind holds the other back, so read both together. The
+    /// items of a
     /// side that was dropped are passed over. A graceful stop of either side stops both.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
-    /// let (even, odd) = Flux::iter(1..=4).partition(|x| x % 2 == 0);
-    /// assert_eq!((values(even), values(odd)), (vec![2, 4], vec![1, 3]));
+    /// let (even, odd) = Flux::iter(0..600).partition(|x| x % 2 == 0);
+    /// let (even, odd) = run(futures::future::join(even.count(), odd.count()));
+    /// assert_eq!((even.unwrap(), odd.unwrap()), (300, 300));
     /// ```
     pub fn partition(
         self,
         mut test: impl FnMut(&T) -> bool + Send + 'static,
     ) -> (crate::BoxFlux<'static, T, Error>, crate::BoxFlux<'static, T, Error>) {
         let settings = Settings { buffer: self.window, stops_as_one: true, ..Settings::default() };
-        let marked = self.map(move |item| (test(&item), item)).widen();
+        let marked = self.map(move |item| (test(&item), item)).erase();
         let handle = HubHandle::new(Box::pin(marked), Partition, settings);
-        let side = || Flux::new(handle.join()).map(|(_, item)| item).boxed();
+        let side =
+            || Flux::new(handle.join()).in_window(settings.buffer).map(|(_, item)| item).boxed();
         (side(), side())
     }
 }
@@ -159,6 +182,6 @@ where
     /// assert_eq!((timeline(cached.mono()), timeline(cached.mono())), (vec![(10, 7)], vec![(0, 7)]));
     /// ```
     pub fn cache(self) -> Hub<T> {
-        self.into_flux().share(Share::default().replay(1).keep_alive())
+        self.into_flux().erase().first().into_flux().share(Share::default().replay(1).keep_alive())
     }
 }

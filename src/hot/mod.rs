@@ -1,6 +1,7 @@
 //! Sources that produce whether or not anyone asks, and fluxes with several readers.
 
 mod channel;
+mod deliver;
 mod dispatcher;
 mod emitter;
 mod hub;

@@ -1,4 +1,4 @@
-use super::emitter::{Copier, deliver};
+use super::deliver::{Copier, deliver};
 use super::refused::SubmitError;
 use crate::queue::fanout::Claim;
 use std::fmt;

@@ -1,8 +1,9 @@
-use super::Emitter;
+use super::deliver::copy_to_all;
+use super::emitter::Emitter;
 use crate::core::{Error, WINDOW, positive};
 use crate::flux::Flux;
 use crate::push::{Publisher, Subscriber, serve};
-use crate::queue::fanout::{Fanout, Overflow, Reader, Refusal};
+use crate::queue::fanout::{Fanout, Overflow, Reader};
 use crate::rt::{Executor, Threads};
 use std::ops::Deref;
 use std::sync::Arc;
@@ -97,64 +98,15 @@ impl<T> SubmissionPublisher<T> {
         self.fanout().closed()?.err()
     }
 
-    /// Retires this handle. The readers complete when no handle is left.
+    /// Retires this handle. The readers complete when every handle has been finished.
     pub fn finish(self) {
         self.emitter.finish();
     }
 }
 
-/// Gives a permit's slot back if a `Clone` panics before the delivery that would use it up.
-struct ReservedSlot<'a, T>(Option<&'a Fanout<T>>);
-
-impl<T> Drop for ReservedSlot<'_, T> {
-    fn drop(&mut self) {
-        if let Some(fanout) = self.0 {
-            fanout.unreserve();
-        }
-    }
-}
-
-/// `Clone` is user code, so the copies are made before the lock is taken.
-pub(super) fn copy_to_all<T: Clone>(
-    fanout: &Fanout<T>,
-    item: T,
-    reserved: bool,
-) -> Result<(), (T, Refusal)> {
-    #[inline(never)]
-    fn attempt<T: Clone, C: AsMut<[Option<T>]>>(
-        fanout: &Fanout<T>,
-        item: T,
-        reserved: bool,
-        places: impl FnOnce() -> C,
-    ) -> Result<(), (T, Refusal)> {
-        let (mut copies, slot) = (places(), ReservedSlot(reserved.then_some(fanout)));
-        copies.as_mut()[1..].fill_with(|| Some(item.clone()));
-        std::mem::forget(slot);
-        copies.as_mut()[0] = Some(item);
-        fanout.deliver(copies, reserved).or_else(|(item, refusal)| match refusal {
-            Some(refusal) => Err((item, refusal)),
-            // A reader joined meanwhile.
-            None => copy_to_all(fanout, item, reserved),
-        })
-    }
-
-    // A fixed number of copies stays in registers.
-    match fanout.readers() {
-        ..=1 => attempt(fanout, item, reserved, || [None]),
-        2 => attempt(fanout, item, reserved, || [None, None]),
-        3 => attempt(fanout, item, reserved, || [None, None, None]),
-        4 => attempt(fanout, item, reserved, || [None, None, None, None]),
-        readers @ ..=16 => attempt(fanout, item, reserved, || Few([const { None }; 16], readers)),
-        readers => attempt(fanout, item, reserved, || vec![None; readers]),
-    }
-}
-
-/// Places for the given number of copies, with no allocation.
-struct Few<T>([Option<T>; 16], usize);
-
-impl<T> AsMut<[Option<T>]> for Few<T> {
-    fn as_mut(&mut self) -> &mut [Option<T>] {
-        &mut self.0[..self.1]
+impl<T> std::fmt::Debug for SubmissionPublisher<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("SubmissionPublisher").field(&self.emitter).finish()
     }
 }
 

@@ -1,4 +1,4 @@
-use super::publisher::copy_to_all;
+use super::deliver::copy_to_all;
 use crate::core::sync::Lock;
 use crate::flux::prelude::*;
 use crate::queue::fanout::{CloseOnDrop, Fanout, Overflow};
@@ -39,7 +39,7 @@ pub struct Var<T> {
 /// A value that follows one or more [`Var`]s.
 ///
 /// It is computed when read, at most once for each change, and never from a mix of one variable's
-/// old and new value.
+/// old and new value. Threads that read it together while it is stale may each compute it.
 pub struct Derived<T> {
     roots: Arc<BTreeMap<usize, Arc<Root>>>,
     compute: Arc<Compute<T>>,
@@ -202,5 +202,17 @@ impl<T> Clone for Var<T> {
 impl<T> Clone for Derived<T> {
     fn clone(&self) -> Self {
         Self { roots: self.roots.clone(), compute: self.compute.clone() }
+    }
+}
+
+impl<T> std::fmt::Debug for Var<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Var").field("readers", &self.root.changes.readers()).finish_non_exhaustive()
+    }
+}
+
+impl<T> std::fmt::Debug for Derived<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Derived").field("variables", &self.roots.len()).finish_non_exhaustive()
     }
 }

@@ -1,4 +1,4 @@
-use super::{BoxMono, Mono, once};
+use super::value::{BoxMono, Mono};
 use crate::engine::lifecycle::cleanup::Ending;
 use crate::engine::sequential::flatten::Flatten;
 use crate::flux::prelude::*;
@@ -142,7 +142,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
         self,
         other: impl Source<Item = U, Error = E>,
     ) -> Mono<impl Source<Item = (T, U), Error = E>> {
-        Mono::of(self.flux.zip(other))
+        self.flux.zip(other).first()
     }
 
     /// The item, or if there is none, `item`.
@@ -187,9 +187,9 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// # use creditflow::{*, testkit::*};
     /// assert_eq!(run(Mono::timer(ms(9)).timeout(ms(5))).unwrap_err().kind(), ErrorKind::Timeout);
     /// ```
-    pub fn timeout(self, limit: Duration) -> Mono<impl Source<Item = T, Error = Error>>
+    pub fn timeout(self, limit: Duration) -> Mono<impl Source<Item = T, Error = E::Wide>>
     where
-        E: Into<BoxError>,
+        E: Fallible,
     {
         Mono::of(self.flux.timeout(limit))
     }
@@ -270,6 +270,27 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
         Mono::of(self.flux.finally(action))
     }
 
+    /// Awaits `cleanup` once the mono is over, before its result is passed on.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let committed = Mono::just(1).finally_async(rt::Threads, |how| async move {
+    ///     assert_eq!(how, Ending::Completed);
+    ///     sleep(ms(10)).await
+    /// });
+    /// assert_eq!(timeline(committed), [(10, 1)]);
+    /// ```
+    pub fn finally_async<Fut>(
+        self,
+        executor: impl Executor,
+        cleanup: impl FnOnce(Ending) -> Fut + Send + 'static,
+    ) -> Mono<impl Source<Item = T, Error = E>>
+    where
+        Fut: Future<Output = ()> + Send + 'static,
+    {
+        self.flux.finally_async(executor, cleanup).first()
+    }
+
     /// Runs everything upstream on a task of its own.
     ///
     /// ```
@@ -277,13 +298,14 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// assert_eq!(rt::block_on(Mono::just(1).run_on(rt::Threads)).unwrap(), Some(1));
     /// ```
     #[doc(alias("subscribeOn", "publishOn"))]
-    pub fn run_on(self, executor: impl Executor) -> Mono<impl Source<Item = T, Error = Error>>
+    pub fn run_on(self, executor: impl Executor) -> Mono<impl Source<Item = T, Error = E::Wide>>
     where
         S: Send + 'static,
         T: Send + 'static,
-        E: Into<BoxError> + 'static,
+        E: Fallible<Wide: Send + 'static> + 'static,
     {
-        Mono::of(self.flux.with_window(1).run_on(executor))
+        let window = self.flux.window;
+        self.flux.in_window(1).run_on(executor).in_window(window).first()
     }
 
     /// Erases the type of the chain.
@@ -312,4 +334,10 @@ impl<T, S: Source<Item = T, Error = Infallible>> Mono<S> {
     pub fn fallible<E>(self) -> Mono<impl Source<Item = T, Error = E>> {
         Mono::of(self.flux.fallible())
     }
+}
+
+/// Fits a closure to a flux operator that will call it at most once.
+fn once<T, U>(f: impl FnOnce(T) -> U) -> impl FnMut(T) -> U {
+    let mut f = Some(f);
+    move |item| f.take().expect("a mono has at most one item")(item)
 }

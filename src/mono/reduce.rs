@@ -1,5 +1,6 @@
-use super::Mono;
+use super::value::Mono;
 use crate::engine::hold::buffer::Reduce;
+use crate::engine::sequential::first::First;
 use crate::flux::infallibly;
 use crate::flux::prelude::*;
 use std::cmp;
@@ -16,7 +17,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("blockFirst"))]
     pub fn first(self) -> Mono<impl Source<Item = T, Error = E>> {
-        Mono::of(self.take(1))
+        Mono::of(self.wrap(First::new))
     }
 
     /// The item at `index`, counted from 0.
@@ -62,14 +63,14 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(run(Flux::iter(1..).single()).unwrap_err().kind(), ErrorKind::Overflow);
     /// ```
     #[doc(alias("singleOrEmpty"))]
-    pub fn single(self) -> Mono<impl Source<Item = T, Error = Error>>
+    pub fn single(self) -> Mono<impl Source<Item = T, Error = E::Wide>>
     where
-        E: Into<BoxError>,
+        E: Fallible,
     {
-        fn refuse<T>(_: T, _: T) -> Result<T, Error> {
-            Err(Error::with_kind(crate::ErrorKind::Overflow, "`single` met a second item"))
+        fn refuse<T, E: From<Error>>(_: T, _: T) -> Result<T, E> {
+            Err(Error::with_kind(crate::ErrorKind::Overflow, "`single` met a second item").into())
         }
-        Mono::of(self.take(2).widen().hold(Reduce::new(refuse)))
+        Mono::of(self.take(2).widen().holding(Reduce::new(refuse::<T, E::Wide>)))
     }
 
     /// Folds all items into one, starting from the first.
@@ -79,7 +80,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(run(Flux::iter(1..=4).reduce(|a, b| a * b)), Ok(Some(24)));
     /// ```
     pub fn reduce(self, merge: impl FnMut(T, T) -> T) -> Mono<impl Source<Item = T, Error = E>> {
-        Mono::of(self.hold(Reduce::new(infallibly(merge))))
+        Mono::of(self.holding(Reduce::new(infallibly(merge))))
     }
 
     /// The least item; of equals, the first.

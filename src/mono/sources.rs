@@ -1,4 +1,4 @@
-use super::Mono;
+use super::value::Mono;
 use crate::flux::prelude::*;
 use crate::flux::{Retry, Retryable};
 use crate::rt::{self, Executor, sleep};

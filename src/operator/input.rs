@@ -1,57 +1,137 @@
-use super::prelude::*;
+use crate::core::run::Run;
+use crate::core::{Ask, Credit, Deadlines, Mark, Signal, Source};
+use pin_project_lite::pin_project;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 pin_project! {
     /// An input that its engine may outlive.
     ///
-    /// It is dropped the moment it ends and never polled again. Its error is kept here until the
-    /// items ahead of it have gone out.
+    /// It is never polled after its end, and is dropped then, unless it has a deadline that binds
+    /// the consumer. Its error is kept here until the items ahead of it have gone out. An input
+    /// that was cancelled stays live, with no more items, until its clean-up has finished.
+    // An `Option<S>` in a struct would use up one more level of the compiler's recursion limit.
     #[project = InputProj]
-    #[project_replace = InputOwned]
     pub enum Input<S, E> {
-        Live { #[pin] source: S },
-        Failed { error: E },
-        Ended,
+        Present { #[pin] source: S, state: State, error: Option<E> },
+        Dropped { error: Option<E> },
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Reading,
+    Cancelling,
+    Ended,
 }
 
 impl<S, E> Input<S, E> {
     #[inline]
     pub fn new(source: Option<S>) -> Self {
-        source.map_or(Self::Ended, |source| Self::Live { source })
+        match source {
+            Some(source) => Self::Present { source, state: State::Reading, error: None },
+            None => Self::Dropped { error: None },
+        }
     }
 
     #[inline]
     pub fn is_live(&self) -> bool {
-        matches!(self, Self::Live { .. })
+        matches!(self, Self::Present { state: State::Reading | State::Cancelling, .. })
+    }
+
+    /// Whether it may still have items.
+    #[inline]
+    pub fn is_reading(&self) -> bool {
+        matches!(self, Self::Present { state: State::Reading, .. })
     }
 
     #[inline]
     pub fn has_failed(&self) -> bool {
-        matches!(self, Self::Failed { .. })
+        let (Self::Present { error, .. } | Self::Dropped { error }) = self;
+        error.is_some() && !self.is_live()
     }
 
-    /// Drops the source, and makes `error` its end.
-    pub fn fail(mut self: Pin<&mut Self>, error: E) {
-        self.set(Self::Failed { error });
-    }
-
-    /// Drops the source, and takes its error if it had one.
-    #[inline]
-    pub fn finish(self: Pin<&mut Self>) -> Result<(), E> {
-        match self.project_replace(Self::Ended) {
-            InputOwned::Failed { error } => Err(error),
-            _ => Ok(()),
+    /// The source, while it may still have items.
+    #[inline(always)]
+    pub fn reading(self: Pin<&mut Self>) -> Option<Pin<&mut S>> {
+        match self.project() {
+            InputProj::Present { source, state: State::Reading, .. } => Some(source),
+            _ => None,
         }
+    }
+
+    #[inline]
+    fn error(self: Pin<&mut Self>) -> &mut Option<E> {
+        let (InputProj::Present { error, .. } | InputProj::Dropped { error }) = self.project();
+        error
+    }
+
+    /// Drops the source without waiting for its clean-up, which is left to an executor.
+    #[inline]
+    pub fn drop_source(mut self: Pin<&mut Self>) {
+        let error = self.as_mut().error().take();
+        self.set(Self::Dropped { error });
+    }
+
+    /// Takes the error of an input that has ended.
+    #[inline]
+    pub fn take_end(self: Pin<&mut Self>) -> Result<(), E> {
+        self.error().take().map_or(Ok(()), Err)
     }
 
     /// The terminal signal once the input has ended, for an engine that holds nothing.
     #[inline]
     pub fn poll_end<'c, T>(self: Pin<&mut Self>) -> Poll<Signal<'c, T, E>> {
-        if self.is_live() { Poll::Pending } else { Poll::Ready(self.finish().into()) }
+        if self.is_live() { Poll::Pending } else { Poll::Ready(self.take_end().into()) }
     }
 }
 
 impl<T, E, S: Source<Item = T, Error = E>> Input<S, E> {
+    /// Notes that the source has ended.
+    #[inline]
+    pub fn set_ended(mut self: Pin<&mut Self>, end: Result<(), E>) {
+        if let InputProj::Present { source, state, error } = self.as_mut().project() {
+            *state = State::Ended;
+            *error = end.err().or(error.take());
+            if !deadlines(source).any() {
+                self.drop_source();
+            }
+        }
+    }
+
+    /// Ends the input early, and is ready once its clean-up has finished.
+    #[inline]
+    pub fn poll_cancel(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+    ) -> Poll<()> {
+        if let InputProj::Present { source, state, .. } = self.as_mut().project()
+            && *state != State::Ended
+        {
+            *state = State::Cancelling;
+            if source.poll_cancel(cx, credit).is_pending() {
+                credit.budget().mark(Mark::CleaningUp);
+                return Poll::Pending;
+            }
+            self.set_ended(Ok(()));
+        }
+        Poll::Ready(())
+    }
+
+    /// Begins to end the input early. Later polls see to the rest.
+    #[inline]
+    pub fn cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) {
+        let _may_go_on = self.poll_cancel(cx, credit);
+    }
+
+    /// Cancels the input, and makes `error` its end.
+    #[cold]
+    pub fn fail(mut self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>, error: E) {
+        *self.as_mut().error() = Some(error);
+        self.cancel(cx, credit);
+    }
+
     /// Pulls on the engine's own account. `None` means that the input has ended.
     #[inline]
     pub fn pull(
@@ -60,16 +140,32 @@ impl<T, E, S: Source<Item = T, Error = E>> Input<S, E> {
         credit: Credit<'_>,
         ask: Ask,
     ) -> Poll<Option<T>> {
-        let InputProj::Live { source } = self.as_mut().project() else { return Poll::Ready(None) };
+        let Some(source) = self.as_mut().reading() else {
+            return self.poll_rest(cx, credit).map(|()| None);
+        };
         match ready!(credit.ask(source, cx, ask)) {
             Some(Ok(item)) => return Poll::Ready(Some(item)),
-            Some(Err(error)) => self.fail(error),
-            None => self.set(Self::Ended),
+            end => self.set_ended(end.transpose().map(drop)),
         }
         Poll::Ready(None)
     }
 
-    /// Keeps the input's started work running while the engine waits on something else.
+    /// Goes on with the clean-up of an input that is no longer read.
+    #[inline]
+    fn poll_rest(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        #[cold]
+        fn cancelling<S: Source>(
+            input: Pin<&mut Input<S, S::Error>>,
+            cx: &mut Context<'_>,
+            credit: Credit<'_>,
+        ) -> Poll<()> {
+            input.poll_cancel(cx, credit)
+        }
+        if self.is_live() { cancelling(self, cx, credit) } else { Poll::Ready(()) }
+    }
+
+    /// Polls with closed credit, so that timers and calls upstream make progress while the engine
+    /// cannot take an item.
     #[inline]
     pub fn poll_closed(
         self: Pin<&mut Self>,
@@ -87,10 +183,13 @@ impl<T, E, S: Source<Item = T, Error = E>> Input<S, E> {
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Poll<Signal<'c, T, E>> {
-        let InputProj::Live { source } = self.as_mut().project() else { return self.poll_end() };
+        let Some(source) = self.as_mut().reading() else {
+            ready!(self.as_mut().poll_rest(cx, credit));
+            return self.poll_end();
+        };
         let signal = ready!(source.poll_signal(cx, credit));
         if !matches!(signal, Signal::Next(..)) {
-            self.set(Self::Ended);
+            self.set_ended(Ok(()));
         }
         Poll::Ready(signal)
     }
@@ -103,21 +202,98 @@ impl<T, E, S: Source<Item = T, Error = E>> Input<S, E> {
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Run<()> {
-        let InputProj::Live { source } = self.as_mut().project() else { return Run::Ended(Ok(())) };
+        let Some(source) = self.as_mut().reading() else {
+            let has_ended = self.poll_rest(cx, credit).is_ready();
+            return if has_ended { Run::Ended(Ok(())) } else { Run::Waiting };
+        };
         match source.poll_run(cx, credit, each) {
             Run::Paused => return Run::Paused,
             Run::Waiting => return Run::Waiting,
-            Run::Ended(Ok(())) => self.set(Self::Ended),
-            Run::Ended(Err(error)) => self.fail(error),
+            Run::Ended(end) => self.set_ended(end),
         }
         Run::Ended(Ok(()))
     }
 
-    pub fn backlog(&self) -> usize {
-        match self {
-            Self::Live { source } => source.backlog(),
-            _ => 0,
+    /// [`run`](Self::run) for an engine that holds nothing, with the end in the result.
+    #[inline(always)]
+    pub fn forward_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<E> {
+        match self.as_mut().run(cx, credit, each) {
+            Run::Paused => Run::Paused,
+            Run::Waiting => Run::Waiting,
+            Run::Ended(_) => Run::Ended(self.take_end()),
         }
+    }
+
+    pub fn backlog(&self) -> usize {
+        if let Self::Present { source, state: State::Reading, .. } = self {
+            source.backlog()
+        } else {
+            0
+        }
+    }
+
+    pub fn accepts_nothing(&self) -> bool {
+        matches!(self, Self::Present { source, .. } if source.accepts_nothing())
+    }
+
+    /// An error that waits here came first, so it wins over that of the grace.
+    #[inline]
+    pub fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {
+        let InputProj::Present { source, error, .. } = self.project() else { return None };
+        let overdue = source.visit_deadlines(visit);
+        error.take_if(|_| visit.abandoned.is_some() && visit.is_overdue).or(overdue)
+    }
+}
+
+/// Which deadlines `source` has.
+#[inline]
+pub fn deadlines<S: Source + ?Sized>(source: Pin<&mut S>) -> Deadlines<'static> {
+    let mut found = Deadlines::default();
+    source.visit_deadlines(&mut found);
+    found
+}
+
+/// The error of a graceful stop whose grace has passed. A terminal calls this before it sleeps.
+#[inline]
+pub fn overdue<S: Source + ?Sized>(mut source: Pin<&mut S>, cx: &Context<'_>) -> Poll<S::Error> {
+    let mut visit = Deadlines { waker: Some(cx.waker()), ..Deadlines::default() };
+    source.as_mut().visit_deadlines(&mut visit);
+    if !visit.is_overdue {
+        return Poll::Pending;
+    }
+    (visit.is_overdue, visit.abandoned) = (false, Some(source.backlog()));
+    source.visit_deadlines(&mut visit).map_or(Poll::Pending, Poll::Ready)
+}
+
+impl<T, E, S: Source<Item = T, Error = E>> Source for Input<S, E> {
+    type Item = T;
+    type Error = E;
+
+    #[inline]
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Poll<Signal<'c, T, E>> {
+        self.forward(cx, credit)
+    }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        Input::poll_cancel(self, cx, credit)
+    }
+
+    fn backlog(&self) -> usize {
+        Input::backlog(self)
+    }
+
+    #[inline]
+    fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {
+        Input::visit_deadlines(self, visit)
     }
 }
 

@@ -1,11 +1,15 @@
 //! Operators that forward their credit and decide on each item as it passes.
 
 use super::prelude::*;
-use std::ops::ControlFlow;
 
+/// What a [`Step`] makes of one item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict<U, E> {
+    /// Passes this on.
     Emit(U),
+    /// Passes nothing on. The driver widens the demand, as it does for a filter.
     Skip,
+    /// Cancels the input, waits for its clean-up, and ends like this.
     End(Result<(), E>),
 }
 
@@ -16,90 +20,177 @@ impl<U, E> From<Option<U>> for Verdict<U, E> {
     }
 }
 
-/// Either the credit to show upstream, or the operator's end.
-pub type Prepared<'c, E> = ControlFlow<Result<(), E>, Credit<'c>>;
-
+/// An operator that makes at most one item of each, at once. A closure that returns a [`Verdict`]
+/// is one. See [`Flux::step`](crate::Flux::step).
 pub trait Step<T, E> {
+    /// What it emits.
     type Item;
-    type Error;
 
-    /// Whether `prepare` does nothing to unbounded demand, so that a run of items can skip it.
-    const IS_PLAIN: bool = false;
+    /// These let the compiler leave the driver's bookkeeping out of a `map`.
+    #[doc(hidden)]
+    const WIDENS: bool = true;
+    #[doc(hidden)]
+    const MAY_END: bool = true;
 
-    /// Runs before each poll of the input.
+    /// Decides on one item.
+    fn item(&mut self, item: T) -> Verdict<Self::Item, E>;
+
+    /// How many items it is sure to skip next. They are added to the demand.
     #[inline]
-    fn prepare<'c>(
-        &mut self,
-        _: &mut Context<'_>,
-        credit: Credit<'c>,
-    ) -> Prepared<'c, Self::Error> {
-        ControlFlow::Continue(credit)
+    fn will_skip(&self) -> usize {
+        0
     }
 
-    fn item(&mut self, item: T) -> Verdict<Self::Item, Self::Error>;
+    /// The input has completed. This may turn that into an error.
+    #[inline]
+    fn complete(&mut self) -> Result<(), E> {
+        Ok(())
+    }
+}
 
-    fn end(&mut self, end: Result<(), E>) -> Result<(), Self::Error>;
+impl<T, U, E, F: FnMut(T) -> Verdict<U, E>> Step<T, E> for F {
+    type Item = U;
+
+    #[inline]
+    fn item(&mut self, item: T) -> Verdict<U, E> {
+        self(item)
+    }
+}
+
+/// A closure that never ends the flux. Without `WIDENS` it never skips either.
+pub struct Simple<F, const WIDENS: bool>(pub F);
+
+impl<T, U, E, F: FnMut(T) -> Option<U>, const WIDENS: bool> Step<T, E> for Simple<F, WIDENS> {
+    type Item = U;
+    const WIDENS: bool = WIDENS;
+    const MAY_END: bool = false;
+
+    #[inline]
+    fn item(&mut self, item: T) -> Verdict<U, E> {
+        self.0(item).into()
+    }
+}
+
+/// Where a step's own error waits for the source's clean-up. A step that has none uses `()`, so that
+/// its chain is `Send` whatever the error type.
+pub trait ErrorSlot<E>: Default {
+    fn put(&mut self, error: Option<E>);
+
+    fn take(&mut self) -> Option<E>;
+}
+
+impl<E> ErrorSlot<E> for Option<E> {
+    fn put(&mut self, error: Option<E>) {
+        *self = error;
+    }
+
+    fn take(&mut self) -> Option<E> {
+        Option::take(self)
+    }
+}
+
+impl<E> ErrorSlot<E> for () {
+    fn put(&mut self, error: Option<E>) {
+        assert!(error.is_none(), "this step never fails");
+    }
+
+    fn take(&mut self) -> Option<E> {
+        None
+    }
 }
 
 pin_project! {
-    pub struct Stepped<S, P> {
+    pub struct Stepped<S, P, X> {
         #[pin]
         source: S,
         step: P,
+        widening: Widening,
+        is_ending: bool,
+        error: X,
     }
 }
 
-impl<S, P> Stepped<S, P> {
+impl<S, P, X: Default> Stepped<S, P, X> {
     #[inline]
     pub fn new(source: S, step: P) -> Self {
-        Self { source, step }
+        Self { source, step, widening: Widening::default(), is_ending: false, error: X::default() }
     }
 }
 
-impl<S: Source, P: Step<S::Item, S::Error>> Source for Stepped<S, P> {
+impl<E, S: Source<Error = E>, P, X: ErrorSlot<E>> Stepped<S, P, X> {
+    /// Gives the step's own end, once the source's clean-up has finished.
+    #[cold]
+    fn finish<A: Answer<E>>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        end: Option<Result<(), E>>,
+    ) -> A {
+        let this = self.project();
+        if let Some(end) = end {
+            *this.is_ending = true;
+            this.error.put(end.err());
+        }
+        if this.source.poll_cancel(cx, credit).is_pending() {
+            credit.budget().mark(Mark::CleaningUp);
+            return A::waiting();
+        }
+        A::ended(this.error.take().map_or(Ok(()), Err))
+    }
+}
+
+impl<T, E, S: Source<Item = T, Error = E>, P: Step<T, E>, X: ErrorSlot<E>> Source
+    for Stepped<S, P, X>
+{
     type Item = P::Item;
-    type Error = P::Error;
+    type Error = E;
 
     #[inline]
     fn poll_signal<'c>(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let mut this = self.project();
+        let mut this = self.as_mut().project();
         let end = loop {
-            let shown = match this.step.prepare(cx, credit) {
-                ControlFlow::Continue(shown) => shown,
-                ControlFlow::Break(end) => break end,
-            };
-            match ready!(this.source.as_mut().poll_signal(cx, shown)) {
+            if P::MAY_END && *this.is_ending {
+                break None;
+            }
+            let shown = if P::WIDENS { this.widening.apply(credit) } else { credit };
+            match ready!(this.source.as_mut().poll_signal(cx, shown.widened(this.step.will_skip())))
+            {
                 Signal::Next(item, token) => match this.step.item(item) {
-                    Verdict::Emit(item) => return Poll::Ready(Signal::Next(item, token)),
-                    Verdict::Skip => ready!(credit.spend(cx)),
-                    Verdict::End(end) => break end,
+                    Verdict::Emit(item) => {
+                        if P::WIDENS && credit.demand() != UNBOUNDED {
+                            this.widening.emitted();
+                        }
+                        return Poll::Ready(Signal::Next(item, token));
+                    }
+                    Verdict::Skip => {
+                        if P::WIDENS && credit.demand() != UNBOUNDED {
+                            this.widening.dropped();
+                        }
+                        ready!(credit.spend(cx));
+                    }
+                    Verdict::End(end) => break Some(end),
                 },
-                Signal::Error(error) => break this.step.end(Err(error)),
-                Signal::Complete => break this.step.end(Ok(())),
+                Signal::Error(error) => return Poll::Ready(Signal::Error(error)),
+                Signal::Complete => return Poll::Ready(this.step.complete().into()),
             }
         };
-        Poll::Ready(end.into())
+        self.finish(cx, credit, end)
     }
 
     #[inline]
     fn poll_run(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'_>,
         each: &mut impl FnMut(P::Item) -> bool,
-    ) -> Run<P::Error> {
-        if !P::IS_PLAIN {
-            return one_by_one(self, cx, credit, each);
-        }
-        let (this, mut own_end) = (self.project(), None);
-        let run = this.source.poll_run(
-            cx,
-            credit,
-            &mut inlined(
+    ) -> Run<E> {
+        let (this, mut own_end) = (self.as_mut().project(), None);
+        if !(P::MAY_END && *this.is_ending) {
+            let mut step = inlined(
                 #[inline(always)]
                 |item| match this.step.item(item) {
                     Verdict::Emit(item) => each(item),
@@ -109,108 +200,20 @@ impl<S: Source, P: Step<S::Item, S::Error>> Source for Stepped<S, P> {
                         false
                     }
                 },
-            ),
-        );
-        match run {
-            Run::Paused => own_end.map_or(Run::Paused, Run::Ended),
-            Run::Waiting => Run::Waiting,
-            Run::Ended(end) => Run::Ended(this.step.end(end)),
+            );
+            match this.source.poll_run(cx, credit, &mut step) {
+                Run::Paused if own_end.is_some() => {}
+                Run::Ended(Ok(())) => return Run::Ended(this.step.complete()),
+                run => return run,
+            }
         }
+        self.finish(cx, credit, own_end)
     }
 
     #[inline]
     fn ignores_demand() -> bool {
-        P::IS_PLAIN && S::ignores_demand()
+        S::ignores_demand()
     }
 
-    fn backlog(&self) -> usize {
-        self.source.backlog()
-    }
-}
-
-/// A step made of one closure. The demand it shows grows by the number of items it has skipped.
-pub struct FilterMap<F> {
-    judge: F,
-    skipped: usize,
-}
-
-impl<F> FilterMap<F> {
-    #[inline]
-    pub fn new(judge: F) -> Self {
-        Self { judge, skipped: 0 }
-    }
-}
-
-impl<T, U, E, F: FnMut(T) -> Verdict<U, E>> Step<T, E> for FilterMap<F> {
-    type Item = U;
-    type Error = E;
-    const IS_PLAIN: bool = true;
-
-    #[inline]
-    fn prepare<'c>(&mut self, _: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {
-        ControlFlow::Continue(credit.widened(self.skipped))
-    }
-
-    #[inline]
-    fn item(&mut self, item: T) -> Verdict<U, E> {
-        let verdict = (self.judge)(item);
-        if matches!(verdict, Verdict::Skip) {
-            self.skipped = self.skipped.wrapping_add(1);
-        }
-        verdict
-    }
-
-    #[inline]
-    fn end(&mut self, end: Result<(), E>) -> Result<(), E> {
-        end
-    }
-}
-
-/// A step that only changes the demand.
-pub struct Demand<F>(pub F);
-
-impl<T, E, F: FnMut(usize) -> usize> Step<T, E> for Demand<F> {
-    type Item = T;
-    type Error = E;
-
-    #[inline]
-    fn prepare<'c>(&mut self, _: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {
-        ControlFlow::Continue(credit.with_demand(self.0(credit.demand())))
-    }
-
-    #[inline]
-    fn item(&mut self, item: T) -> Verdict<T, E> {
-        Verdict::Emit(item)
-    }
-
-    #[inline]
-    fn end(&mut self, end: Result<(), E>) -> Result<(), E> {
-        end
-    }
-}
-
-/// A step that only changes the end. Its closure is dropped uncalled on a cancel.
-pub struct OnEnd<F>(Option<F>);
-
-impl<F> OnEnd<F> {
-    #[inline]
-    pub fn new(on_end: F) -> Self {
-        Self(Some(on_end))
-    }
-}
-
-impl<T, E, E2, F: FnOnce(Result<(), E>) -> Result<(), E2>> Step<T, E> for OnEnd<F> {
-    type Item = T;
-    type Error = E2;
-    const IS_PLAIN: bool = true;
-
-    #[inline]
-    fn item(&mut self, item: T) -> Verdict<T, E2> {
-        Verdict::Emit(item)
-    }
-
-    #[inline]
-    fn end(&mut self, end: Result<(), E>) -> Result<(), E2> {
-        self.0.take().map_or(Ok(()), |on_end| on_end(end))
-    }
+    forward!(source: poll_cancel, backlog, accepts_nothing, visit_deadlines);
 }

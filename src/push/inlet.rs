@@ -287,7 +287,7 @@ impl<T> Source for Inlet<T> {
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let this = self.get_mut();
-        if credit.is_draining() {
+        if credit.stage().is_draining() && !this.link.ending.is_set() && credit.is_draining() {
             this.link.cancel(Ok(()));
         }
         this.take(credit).map_or_else(|| this.wait(cx, credit), Poll::Ready)
@@ -314,6 +314,13 @@ impl<T> Source for Inlet<T> {
         }
     }
 
+    fn poll_cancel(self: Pin<&mut Self>, _: &mut Context<'_>, _: Credit<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        this.link.cancel(Ok(()));
+        this.items.clear();
+        Poll::Ready(())
+    }
+
     fn backlog(&self) -> usize {
         self.items.len()
     }
@@ -323,9 +330,12 @@ impl<T> Drop for Inlet<T> {
     fn drop(&mut self) {
         self.link.ending.reader.forget();
         self.link.cancel(Ok(()));
-        // A publisher may keep its subscriber, and with that the ring, for long after a cancel.
-        while !self.items.is_empty() {
-            self.items.pop();
-        }
+        self.items.clear();
+    }
+}
+
+impl<T> std::fmt::Debug for Inlet<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Inlet").field("backlog", &self.backlog()).finish_non_exhaustive()
     }
 }

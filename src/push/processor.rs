@@ -3,7 +3,8 @@ use super::subscribe::Subscribe;
 use super::{Processor, Publisher, Subscriber, Subscription, serve};
 use crate::core::sync::Lock;
 use crate::core::{BoxError, Error, WINDOW};
-use crate::engine::shared::multicast::{Broadcast, HubHandle, Settings};
+use crate::engine::shared::distribute::Broadcast;
+use crate::engine::shared::multicast::{HubHandle, Settings};
 use crate::flux::Flux;
 use crate::operator::prelude::*;
 use crate::rt::Executor;
@@ -36,7 +37,7 @@ impl<T, U: Clone + Send + 'static> FluxProcessor<T, U> {
         S: Source<Item = U, Error: Into<BoxError>> + Send + 'static,
     {
         let (input, inlet) = inlet(WINDOW);
-        let upstream = Box::pin(Flux::new(process(Flux::new(inlet))).widen());
+        let upstream = Box::pin(Flux::new(process(Flux::new(inlet))).erase());
         let output = HubHandle::new(upstream, Broadcast::new(0), Settings::default());
         let (link, input) = (input.link.clone(), Arc::new(Lock::new(input)));
         Self { input, link, output, executor: Arc::new(executor) }
@@ -97,7 +98,7 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
         let through = Through {
             output,
             intake: Some(intake),
-            feed: Subscribe::new(self, processor),
+            feed: Subscribe::new(self.erase(), processor),
             fed: false,
         };
         Flux::new(through).with_window(window)
@@ -118,7 +119,7 @@ pin_project! {
 
 impl<S, T, U, P> Source for Through<S, T, U, P>
 where
-    S: Source<Item = T, Error: Into<BoxError>>,
+    S: Source<Item = T, Error = Error>,
     U: Send + 'static,
     P: Processor<T, U>,
 {
@@ -142,7 +143,23 @@ where
         Pin::new(this.output).poll_signal(cx, credit.for_inner())
     }
 
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.project();
+        ready!(Pin::new(this.output).poll_cancel(cx, credit));
+        this.feed.poll_cancel(cx, credit)
+    }
+
+    forward!(feed: visit_deadlines);
+
     fn backlog(&self) -> usize {
         self.output.backlog() + self.feed.backlog()
+    }
+}
+
+impl<T, U> std::fmt::Debug for FluxProcessor<T, U> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("FluxProcessor")
+            .field("subscribers", &self.output.readers())
+            .finish_non_exhaustive()
     }
 }

@@ -43,7 +43,7 @@ impl Flux<Infallible> {
         FluxPublisher(Arc::new(move |subscriber| {
             // `subscribe` must return normally, so the factory's panic becomes the flux's error.
             let flux = match crate::core::catch(&factory) {
-                Ok(source) => Either::Left(Flux::new(source).widen()),
+                Ok(source) => Either::Left(Flux::new(source).erase()),
                 Err(panic) => Either::Right(Flux::error(panic)),
             };
             serve(&executor, flux, subscriber);
@@ -75,5 +75,11 @@ impl<T: 'static, E: Into<BoxError> + 'static, S: Source<Item = T, Error = E> + S
                 None => serve(&executor, Flux::error(Error::new(taken)), subscriber),
             }
         }))
+    }
+}
+
+impl<T> std::fmt::Debug for FluxPublisher<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("FluxPublisher").finish_non_exhaustive()
     }
 }

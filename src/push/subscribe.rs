@@ -1,11 +1,12 @@
 //! Pull to push: drives a source on behalf of a subscriber.
 
 use super::{Subscriber, Subscription};
-use crate::core::run::{can_run, step};
 use crate::core::sync::{AtomicBool, AtomicU64, Ordering, WakerCell};
-use crate::core::{BoxError, Budget, Error, ErrorKind, demand_left};
+use crate::core::{BoxError, Budget, Error, ErrorKind, can_run, demand_left, step};
 use crate::flux::Flux;
+use crate::operator::input::overdue;
 use crate::operator::prelude::*;
+use crate::operator::time_slice::TimeSlice;
 use crate::rt::{self, Executor};
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -22,7 +23,7 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`Aborted`](ErrorKind::Aborted) if the future is dropped before the end. A panic of the
     /// subscriber itself is a panic of the future.
     pub fn subscribe(self, subscriber: impl Subscriber<T>) -> impl Future<Output = ()> {
-        Subscribe::new(self, subscriber)
+        Subscribe::new(self.erase(), subscriber)
     }
 }
 
@@ -32,7 +33,7 @@ pub(crate) fn serve<T: 'static>(
     source: impl Source<Item = T, Error: Into<BoxError>> + Send + 'static,
     subscriber: Box<dyn Subscriber<T> + Send>,
 ) {
-    rt::detach(executor, Subscribe::new(Flux::new(source), subscriber));
+    rt::detach(executor, Subscribe::new(Flux::new(source).erase(), subscriber));
 }
 
 #[derive(Default)]
@@ -92,8 +93,9 @@ pin_project! {
     /// The source is dropped before the subscriber hears of the end.
     pub(super) struct Subscribe<S, T, U: Subscriber<T>> {
         #[pin]
-        source: Option<S>,
+        source: Input<S, Error>,
         session: Session<T, U>,
+        slice: TimeSlice,
     }
 }
 
@@ -114,12 +116,12 @@ struct Session<T, U: Subscriber<T>> {
     items: PhantomData<fn(T)>,
 }
 
-impl<T, U: Subscriber<T>, S: Source<Item = T, Error: Into<BoxError>>> Subscribe<S, T, U> {
+impl<T, U: Subscriber<T>, S: Source<Item = T, Error = Error>> Subscribe<S, T, U> {
     pub fn new(flux: Flux<S>, subscriber: U) -> Self {
         let requests = Arc::default();
         let session =
             Session { subscriber, requests, sent: 0, phase: Phase::New, items: PhantomData };
-        Self { source: flux.source, session }
+        Self { source: Input::new(flux.into_source()), session, slice: TimeSlice::LOOSE }
     }
 
     pub fn drive(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
@@ -127,16 +129,31 @@ impl<T, U: Subscriber<T>, S: Source<Item = T, Error: Into<BoxError>>> Subscribe<
         let (mut source, session) = (this.source, this.session);
         let pushed = catch_unwind(AssertUnwindSafe(|| {
             session.begin();
-            let live = source.as_mut().as_pin_mut();
-            let end =
-                ready!(live.map_or(Poll::Ready(Ok(())), |live| session.push(live, cx, credit)));
-            source.set(None);
-            Poll::Ready(end)
+            if !session.requests.is_stopped()
+                && let Some(mut live) = source.as_mut().reading()
+            {
+                let push = |cx: &mut Context<'_>| session.push(live.as_mut(), cx, credit);
+                match this.slice.poll_with(cx, credit, 4096, push, Poll::is_pending) {
+                    Poll::Ready(Some(end)) => {
+                        source.as_mut().drop_source();
+                        return Poll::Ready(end);
+                    }
+                    Poll::Ready(None) => {}
+                    Poll::Pending => {
+                        let error = ready!(overdue(live, cx));
+                        source.as_mut().drop_source();
+                        return Poll::Ready(Err(error));
+                    }
+                }
+            }
+            ready!(source.as_mut().poll_cancel(cx, credit));
+            source.as_mut().drop_source();
+            Poll::Ready(Ok(()))
         }));
         let end = match pushed {
             Ok(polled) => ready!(polled),
             Err(panic) => {
-                source.set(None);
+                source.drop_source();
                 if session.phase == Phase::InCallback {
                     resume_unwind(panic);
                 }
@@ -152,13 +169,19 @@ impl<T, U: Subscriber<T>, S: Source<Item = T, Error: Into<BoxError>>> Subscribe<
     }
 
     pub fn backlog(&self) -> usize {
-        self.source.as_ref().map_or(0, S::backlog)
+        self.source.backlog()
+    }
+
+    pub fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        self.project().source.poll_cancel(cx, credit)
+    }
+
+    pub fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<Error> {
+        self.project().source.visit_deadlines(visit)
     }
 }
 
-impl<T, U: Subscriber<T>, S: Source<Item = T, Error: Into<BoxError>>> Future
-    for Subscribe<S, T, U>
-{
+impl<T, U: Subscriber<T>, S: Source<Item = T, Error = Error>> Future for Subscribe<S, T, U> {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
@@ -175,15 +198,16 @@ impl<T, U: Subscriber<T>> Session<T, U> {
         }
     }
 
+    /// Gives the end of the source, or `None` after a cancel.
     #[inline]
     fn push<S>(
         &mut self,
         mut source: Pin<&mut S>,
         cx: &mut Context<'_>,
         credit: Credit<'_>,
-    ) -> Poll<Result<(), Error>>
+    ) -> Poll<Option<Result<(), Error>>>
     where
-        S: Source<Item = T, Error: Into<BoxError>>,
+        S: Source<Item = T, Error = Error>,
     {
         let Self { subscriber, requests, sent, phase, .. } = self;
         let requests = &**requests;
@@ -200,13 +224,13 @@ impl<T, U: Subscriber<T>> Session<T, U> {
                 })
             };
             match run {
-                Some(Run::Ended(end)) => return Poll::Ready(end.map_err(Error::new)),
+                Some(Run::Ended(end)) => return Poll::Ready(Some(end)),
                 Some(Run::Waiting) if requests.register(total, cx) => return Poll::Pending,
                 Some(_) => ready!(credit.spend(cx)),
                 None => {}
             }
         }
-        Poll::Ready(Ok(()))
+        Poll::Ready(None)
     }
 
     fn end(&mut self, end: Result<(), Error>) {
@@ -258,7 +282,7 @@ fn signal_run<S: Source>(
             *sent < total && !requests.is_stopped()
         },
     );
-    source.poll_run(cx, credit.blocking(true).for_run(), &mut each)
+    source.poll_run(cx, credit.for_run(), &mut each)
 }
 
 impl<T, U: Subscriber<T>> Drop for Session<T, U> {

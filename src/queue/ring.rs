@@ -1,8 +1,9 @@
-//! A one-to-one queue that grows by moving to a ring twice the size, so that memory follows use.
+//! A one-to-one queue that grows and shrinks by moving to another ring, so that memory follows use.
 //! It has no bound of its own: credit is the bound.
 
 use crate::core::Credit;
 use crate::core::run::Lent;
+use crate::core::shrink::is_oversized;
 use crate::core::sync::{AtomicBool, Lock, Ordering, WakerCell};
 #[cfg(all(test, creditflow_loom))]
 use crate::loom_tests::ring::{Consumer, Producer, RingBuffer};
@@ -18,6 +19,8 @@ pub struct Tx<T> {
     /// Always there: the `Option` is for `Lent`.
     ring: Option<Producer<T>>,
     size: usize,
+    /// How many times in a row a large ring was found nearly empty.
+    sparse: u8,
     successors: Successors<T>,
 }
 
@@ -26,13 +29,17 @@ pub struct Rx<T> {
     successors: Successors<T>,
 }
 
+fn first_size<T>() -> usize {
+    (8192 / size_of::<T>().max(1)).clamp(1, 256)
+}
+
 /// A queue that is expected to hold up to `window` items.
 pub fn ring<T>(window: usize) -> (Tx<T>, Rx<T>) {
-    let size = window.min((8192 / size_of::<T>().max(1)).clamp(1, 256));
+    let size = window.min(first_size::<T>());
     let (producer, consumer) = RingBuffer::new(size);
     let successors = Arc::new(Lock::new(VecDeque::new()));
     (
-        Tx { ring: Some(producer), size, successors: successors.clone() },
+        Tx { ring: Some(producer), size, sparse: 0, successors: successors.clone() },
         Rx { ring: consumer, successors },
     )
 }
@@ -43,14 +50,21 @@ impl<T> Tx<T> {
     pub fn make_room(&mut self, wanted: usize) -> usize {
         let Some(ring) = &self.ring else { return 0 };
         if ring.cached_slots() < wanted && ring.slots() == 0 {
-            self.grow();
+            self.move_to(2 * self.size);
+        } else if is_oversized::<T>(0, self.size) {
+            let len = self.size - ring.slots();
+            self.sparse = if is_oversized::<T>(len, self.size) { self.sparse + 1 } else { 0 };
+            // A fast reader empties a ring that is in full use now and then, but not each time.
+            if self.sparse > 2 {
+                self.move_to((2 * len).max(first_size::<T>()));
+            }
         }
         self.ring.as_ref().map_or(0, Producer::cached_slots).min(wanted)
     }
 
     #[cold]
-    fn grow(&mut self) {
-        self.size *= 2;
+    fn move_to(&mut self, size: usize) {
+        (self.size, self.sparse) = (size, 0);
         let (producer, consumer) = RingBuffer::new(self.size);
         self.successors.lock().push_back(consumer);
         // Dropping the old producer tells the reader to look for a successor.
@@ -101,10 +115,6 @@ impl<T> Rx<T> {
         paused_at.is_some()
     }
 
-    pub fn len_at_hand(&self) -> usize {
-        self.ring.slots()
-    }
-
     pub fn is_empty(&mut self) -> bool {
         loop {
             // Read first: once a ring is abandoned, all that was pushed to it is visible.
@@ -118,12 +128,19 @@ impl<T> Rx<T> {
         }
     }
 
+    /// Drops the items, as the producer may keep the ring for long after a cancel.
+    pub fn clear(&mut self) {
+        while !self.is_empty() {
+            self.pop();
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.ring.slots() + self.successors.lock().iter().map(Consumer::slots).sum::<usize>()
     }
 }
 
-/// What follows the last item of a ring, and the bell that tells its reader of either.
+/// What follows the last item of a ring, and the waker that tells its reader of either.
 pub struct RingEnd<End> {
     pub reader: WakerCell,
     /// Set after the last item and after `end`.

@@ -1,7 +1,8 @@
-use super::clock::{Found, Timer};
-use crate::core::Error;
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use super::ambient::Found;
+use super::clock::{SystemClock, Timer};
+use super::timer_home::TimerHome;
+use std::fmt;
+use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -38,66 +39,104 @@ impl Deadline {
 /// An operator's clock and its one timer, both found at first use.
 ///
 /// Moving a deadline later is free: the timer stays where it is, and is moved when it fires.
+///
+/// ```
+/// # use creditflow::{*, testkit::*};
+/// let (time, mut alarm) = (VirtualTime::new(), rt::Alarm::default());
+/// time.block_on(async {
+///     let deadline = alarm.now() + ms(10);
+///     std::future::poll_fn(|cx| alarm.poll_until(cx, deadline)).await
+/// });
+/// assert_eq!(time.elapsed(), ms(10));
+/// ```
 #[derive(Default)]
-pub(crate) struct Alarm {
+pub struct Alarm {
     clock: Option<Found>,
-    timer: Option<Pin<Box<dyn Timer>>>,
+    timer: Option<(Pin<Box<dyn Timer>>, TimerHome)>,
     armed: Option<(Instant, Waker)>,
 }
 
 impl Alarm {
+    /// One that runs on real time, and needs no runtime.
+    pub(crate) fn real() -> Self {
+        Self { clock: Some(Found::BuiltIn(&SystemClock)), ..Self::default() }
+    }
+
+    /// The current time on its clock.
     #[inline]
     pub fn now(&mut self) -> Instant {
         self.clock.get_or_insert_with(Found::here).now()
     }
 
-    /// Waits for `deadline`.
+    /// Is ready once its clock has reached `deadline`, and otherwise has the task woken by then.
+    pub fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
+        self.poll(cx, Deadline::At(deadline))
+    }
+
     #[inline]
-    pub fn poll(&mut self, cx: &mut Context<'_>, deadline: Deadline) -> Poll<()> {
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>, deadline: Deadline) -> Poll<()> {
         let now = self.now();
         self.poll_at(cx, now, deadline)
     }
 
-    /// Waits until `wait` after `start`, which is first set to now if it is not yet set. An alarm
-    /// that is used in this way must always be given the same `wait`.
+    /// Waits until `wait` after `start`, which is first set to now if it is not yet set.
     #[inline]
-    pub fn poll_wait(
+    pub(crate) fn poll_wait(
         &mut self,
         cx: &mut Context<'_>,
         start: &mut Option<Instant>,
         wait: Duration,
     ) -> Poll<()> {
         let now = self.now();
-        let start = *start.get_or_insert(now);
-        // The timer was set for an earlier start, so the deadline need not even be worked out.
-        if self.will_wake(cx, now).is_some() {
-            return Poll::Pending;
-        }
-        self.poll_at(cx, now, Deadline::after(start, wait))
+        self.poll_at(cx, now, Deadline::after(*start.get_or_insert(now), wait))
     }
 
-    /// When the timer will wake this task, if it has yet to.
+    /// Whether the timer is sure to wake this task later, at the time that it was set for.
     #[inline]
-    fn will_wake(&self, cx: &Context<'_>, now: Instant) -> Option<Instant> {
-        let (armed, waker) = self.armed.as_ref()?;
-        (now < *armed && waker.will_wake(cx.waker())).then_some(*armed)
+    pub(super) fn will_wake(&self, cx: &Context<'_>, now: Instant) -> Option<Instant> {
+        let ((armed, waker), (_, home)) = self.armed.as_ref().zip(self.timer.as_ref())?;
+        // A user's timer may have fired early, so it is asked each time.
+        let is_sure = matches!(self.clock, Some(Found::BuiltIn(_))) && *home == TimerHome::here();
+        (is_sure && now < *armed && waker.will_wake(cx.waker())).then_some(*armed)
     }
 
-    fn poll_at(&mut self, cx: &mut Context<'_>, now: Instant, deadline: Deadline) -> Poll<()> {
+    #[inline]
+    pub(super) fn poll_at(
+        &mut self,
+        cx: &mut Context<'_>,
+        now: Instant,
+        deadline: Deadline,
+    ) -> Poll<()> {
         match deadline {
             Deadline::At(at) if at <= now => Poll::Ready(()),
             Deadline::At(at) if self.will_wake(cx, now).is_none_or(|armed| armed > at) => {
-                self.arm(cx, at)
+                self.arm(cx, now, at)
             }
             _ => Poll::Pending,
         }
     }
 
-    fn arm(&mut self, cx: &mut Context<'_>, at: Instant) -> Poll<()> {
+    fn arm(&mut self, cx: &mut Context<'_>, now: Instant, deadline: Instant) -> Poll<()> {
         let clock = self.clock.get_or_insert_with(Found::here);
-        let fired = self.timer.get_or_insert_with(|| clock.timer()).as_mut().poll_until(cx, at);
-        self.armed = fired.is_pending().then(|| (at, cx.waker().clone()));
-        fired
+        let home = clock.timer_home();
+        self.timer.take_if(|(_, known)| *known != home);
+        let (timer, _) = self.timer.get_or_insert_with(|| (clock.timer(), home));
+        let earlier = self.armed.take().map(|(armed, _)| armed).filter(|armed| now < *armed);
+        let at = earlier.map_or(deadline, |earlier| earlier.min(deadline));
+        if timer.as_mut().poll_until(cx, at).is_pending() {
+            self.armed = Some((at, cx.waker().clone()));
+        } else if clock.now() >= deadline {
+            return Poll::Ready(());
+        } else {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+}
+
+impl fmt::Debug for Alarm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Alarm").field("set_for", &self.armed.as_ref().map(|(at, _)| at)).finish()
     }
 }
 
@@ -115,6 +154,7 @@ pub fn sleep(duration: Duration) -> Sleep {
 
 /// The future of [`sleep`].
 #[must_use = "futures do nothing unless awaited"]
+#[derive(Debug)]
 pub struct Sleep {
     duration: Duration,
     start: Option<Instant>,
@@ -128,20 +168,4 @@ impl Future for Sleep {
         let this = self.get_mut();
         this.alarm.poll_wait(cx, &mut this.start, this.duration)
     }
-}
-
-/// Awaits `future`, or drops it and fails with [`Timeout`](crate::ErrorKind::Timeout) after `limit`.
-///
-/// ```
-/// # use creditflow::{*, testkit::*};
-/// assert_eq!(run(timeout(ms(10), async { 7 })).unwrap(), 7);
-/// assert_eq!(run(timeout(ms(10), sleep(ms(11)))).unwrap_err().kind(), ErrorKind::Timeout);
-/// ```
-pub async fn timeout<F: IntoFuture>(limit: Duration, future: F) -> Result<F::Output, Error> {
-    let (mut future, mut expiry) = (pin!(future.into_future()), sleep(limit));
-    poll_fn(|cx| match future.as_mut().poll(cx) {
-        Poll::Ready(output) => Poll::Ready(Ok(output)),
-        Poll::Pending => Pin::new(&mut expiry).poll(cx).map(|()| Err(Error::timeout(limit))),
-    })
-    .await
 }

@@ -100,9 +100,9 @@ struct SpawnState<T> {
 }
 
 /// The working side. The flag says whether it has answered.
-struct Reply<T>(Arc<SpawnState<T>>, bool);
+pub(crate) struct Reply<T>(Arc<SpawnState<T>>, bool);
 
-fn link<T>() -> (Reply<T>, Spawned<T>) {
+pub(crate) fn link<T>() -> (Reply<T>, Spawned<T>) {
     let link = Arc::new(SpawnState {
         output: Lock::new(None),
         cancelled: AtomicBool::new(false),
@@ -145,5 +145,11 @@ impl<T> Drop for Spawned<T> {
     fn drop(&mut self) {
         self.0.cancelled.store(true, Ordering::Relaxed);
         self.0.task.notify();
+    }
+}
+
+impl<T> std::fmt::Debug for Spawned<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Spawned").finish_non_exhaustive()
     }
 }

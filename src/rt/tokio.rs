@@ -1,4 +1,4 @@
-use super::{Clock, Executor, Job, SystemClock, Task, Timer};
+use super::{Clock, Executor, Job, SystemClock, Task, Timer, TimerHome};
 use pin_project_lite::pin_project;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -50,7 +50,7 @@ impl Clock for TokioClock {
 
     fn timer(&self) -> Pin<Box<dyn Timer>> {
         // A chain can leave the runtime between its first poll and its first wait.
-        if Handle::try_current().is_err() {
+        if TimerHome::here() == TimerHome::default() {
             return SystemClock.timer();
         }
         Box::pin(TokioTimer { sleep: tokio::time::sleep_until(self.now().into()) })

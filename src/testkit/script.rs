@@ -153,3 +153,9 @@ impl<T, E> Drop for Player<T, E> {
         self.0.0.lock().dropped = true;
     }
 }
+
+impl<T, E> std::fmt::Debug for Script<T, E> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Script").field("emitted", &self.emitted()).finish_non_exhaustive()
+    }
+}

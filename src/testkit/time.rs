@@ -1,5 +1,5 @@
 use crate::rt::{Clock, Executor, Job, Override, Task, Timer};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll, Wake, Waker};
@@ -40,6 +40,8 @@ struct State {
     /// A task is taken out while it is polled.
     tasks: BTreeMap<u64, (Task, Waker)>,
     woken: VecDeque<u64>,
+    /// The same tasks, so that a second wake is found without a scan.
+    is_woken: HashSet<u64>,
     shut_down: bool,
 }
 
@@ -61,7 +63,7 @@ impl Wake for Id {
     fn wake(self: Arc<Self>) {
         if let Some(world) = self.1.upgrade() {
             let mut state = world.state();
-            if !state.woken.contains(&self.0) {
+            if state.is_woken.insert(self.0) {
                 state.woken.push_back(self.0);
             }
             world.stirred.notify_all();
@@ -135,7 +137,9 @@ impl VirtualTime {
         root_waker.wake_by_ref();
         loop {
             assert!(began.elapsed() < DEADLINE, "still busy after {DEADLINE:?} of real time");
-            let woken = self.0.state().woken.pop_front();
+            let mut state = self.0.state();
+            let woken = state.woken.pop_front().inspect(|id| _ = state.is_woken.remove(id));
+            drop(state);
             match woken {
                 Some(id) if id == root_id => {
                     if let Poll::Ready(output) =
@@ -244,5 +248,11 @@ impl Timer for VirtualTimer {
 impl Drop for VirtualTimer {
     fn drop(&mut self) {
         self.disarm();
+    }
+}
+
+impl std::fmt::Debug for VirtualTime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("VirtualTime").field("elapsed", &self.elapsed()).finish_non_exhaustive()
     }
 }

@@ -182,3 +182,12 @@ impl<S: Source<Item: Debug, Error: Debug>> Verifier<S> {
         panic!("expected {expected}, but got {found}; so far:\n  {log}\n");
     }
 }
+
+impl<S: Source> std::fmt::Debug for Verifier<S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Verifier")
+            .field("demand", &self.demand)
+            .field("log", &self.log)
+            .finish_non_exhaustive()
+    }
+}

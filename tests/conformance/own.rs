@@ -23,7 +23,9 @@ fn sources_pass() {
     checks.source(bridged).unwrap();
     let channel = |count| Flux::from_callback(1, Overflow::Wait, move |to| fill(to, count));
     checks.source(channel).unwrap();
-    checks.failing_source(|| Flux::error::<u8, _>("no").run_on(rt::Threads)).unwrap();
+    checks
+        .failing_source(|| Flux::error::<u8, _>(creditflow::Error::new("no")).run_on(rt::Threads))
+        .unwrap();
 }
 
 #[test]

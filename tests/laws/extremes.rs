@@ -39,7 +39,7 @@ fn law_11_sizes() {
         "max_weight": numbers().chunks_by_weight(n, |_| usize::MAX / 2);
         "burst": numbers().rate_limit(n, Duration::MAX);
         "count": numbers().prefetch(n);
-        "max_demand": numbers().limit_rate(n);
+        "max_demand": numbers().limit_demand(n);
         "window": numbers().with_window(n).run_on(rt::Threads);
         "window": numbers().with_window(n).delay(ms(1));
         "window": Flux::from_publisher_with_window(n, numbers().into_publisher(rt::Threads));

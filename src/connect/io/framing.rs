@@ -36,7 +36,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     #[track_caller]
     pub fn lines_up_to(self, max: usize) -> Flux<impl Source<Item = String, Error = Error>> {
         let lines = Lines::new(positive("max", max));
-        self.widen().lift(|source| Decode::new(source, lines, "line"))
+        self.erase().lift(|source| Decode::new(source, lines, "line"))
     }
 
     /// Splits frames that each start with their length, as a big-endian `u32`.
@@ -79,7 +79,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
         self,
         decoder: impl Decoder<Item = U, Error: Into<BoxError>>,
     ) -> Flux<impl Source<Item = U, Error = Error>> {
-        self.widen().lift(|source| Decode::new(source, decoder, "frame"))
+        self.erase().lift(|source| Decode::new(source, decoder, "frame"))
     }
 }
 
@@ -127,7 +127,7 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
         self,
         encoder: impl Encoder<T, Error: Into<BoxError>>,
     ) -> Flux<impl Source<Item = Bytes, Error = Error>> {
-        self.widen().try_map(encoding(encoder))
+        self.erase().try_map(encoding(encoder))
     }
 }
 

@@ -47,7 +47,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     ) -> impl Future<Output = Result<(), Error>> {
         let mut sink = FramedWrite::new(writer, Verbatim);
         sink.set_backpressure_boundary(BUFFER);
-        self.widen().forward(sink)
+        self.erase().forward(sink)
     }
 }
 

@@ -143,3 +143,9 @@ impl fmt::Debug for Redis {
         f.debug_struct("Redis").field("batch", &self.batch).finish_non_exhaustive()
     }
 }
+
+impl From<crate::Error> for RedisError {
+    fn from(error: crate::Error) -> Self {
+        std::io::Error::from(error).into()
+    }
+}

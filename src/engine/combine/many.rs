@@ -1,84 +1,196 @@
 //! Operators that look at the next item of each of many inputs.
 
-use super::two::peek;
+use super::zip::{counts_leftovers, stage_of};
+use crate::engine::concurrent::inners::Inners;
+use crate::engine::concurrent::slots::keep_scanning;
 use crate::operator::prelude::*;
 use std::cmp::Ordering;
 
-pub struct Head<S, T, E> {
-    input: Pin<Box<Input<S, E>>>,
-    item: Option<T>,
-}
-
-impl<S, T, E> Head<S, T, E> {
-    fn is_exhausted(&self) -> bool {
-        self.item.is_none() && !self.input.is_live()
-    }
-}
-
-/// How output is made from the heads.
+/// How output is made from the heads, which are the next item of each input.
 pub trait Choose<T> {
     type Item;
 
     /// Whether the first input to run out ends the whole.
     const NEEDS_ALL: bool;
 
-    /// Whether one item is enough to choose, so that the other inputs need no poll.
-    const NEEDS_ONE: bool = false;
+    /// Whether the first input to have an item is the only one from then on.
+    const IS_RACE: bool = false;
 
-    /// Takes an output from `heads`, if they allow one. It may remove inputs.
-    fn choose<S, E>(&mut self, heads: &mut Vec<Head<S, T, E>>) -> Option<Self::Item>;
+    /// Whether it needs one item of each input for each of its own.
+    const IS_ZIP: bool = false;
+
+    /// The input at `index` has a new head.
+    fn arrived(&mut self, _index: usize, _heads: &[Option<T>]) {}
+
+    /// Takes an output, now that each input that has not run out has a head. It lines up in `taken`
+    /// the inputs whose heads it took.
+    fn choose(&mut self, heads: &mut [Option<T>], taken: impl FnMut(usize)) -> Option<Self::Item>;
 }
 
-pub struct Heads<S, T, E, C> {
-    heads: Vec<Head<S, T, E>>,
-    chooser: C,
-}
-
-impl<S, T, E, C> Heads<S, T, E, C> {
-    pub fn new(sources: impl IntoIterator<Item = S>, chooser: C) -> Self {
-        let head = |source| Head { input: Box::pin(Input::new(Some(source))), item: None };
-        Self { heads: sources.into_iter().map(head).collect(), chooser }
+pin_project! {
+    pub struct CombineMany<I, T, E, C> {
+        // An input keeps the index that it was given.
+        inputs: Inners<I>,
+        heads: Vec<Option<T>>,
+        // The ends that wait behind a head.
+        ends: Vec<Option<Result<(), E>>>,
+        // How many inputs have no head and have not run out.
+        missing: usize,
+        chooser: C,
+        has_leftovers: bool,
+        end: Option<Result<(), E>>,
     }
 }
 
-impl<S, T, E, C> Unpin for Heads<S, T, E, C> {}
+impl<T, E, I: Source<Item = T, Error = E>, C: Choose<T>> CombineMany<I, T, E, C> {
+    pub fn new(sources: impl IntoIterator<Item = I>, chooser: C) -> Self {
+        let mut inputs = Inners::new();
+        for source in sources {
+            let index = inputs.add(source);
+            inputs.turns.push(index);
+        }
+        let missing = inputs.slots.len();
+        let (heads, ends) = (0..missing).map(|_| (None, None)).unzip();
+        Self { inputs, heads, ends, missing, chooser, has_leftovers: false, end: None }
+    }
 
-impl<T, E, S: Source<Item = T, Error = E>, C: Choose<T>> Source for Heads<S, T, E, C> {
+    /// How many accepted items the input at `index` has, or `None` if it accepts nothing.
+    fn accepted(&self, index: usize) -> Option<usize> {
+        let (input, head) =
+            (self.inputs.slots.task(index), usize::from(self.heads[index].is_some()));
+        (!input.is_some_and(I::accepts_nothing)).then(|| head + input.map_or(0, I::backlog))
+    }
+
+    fn advance<'c>(
+        &mut self,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Poll<Signal<'c, C::Item, E>> {
+        self.inputs.collect(credit);
+        if self.has_leftovers {
+            return self.poll_leftovers(cx, credit).map(Signal::from);
+        }
+        let is_stopping = C::IS_ZIP && credit.stage().is_draining();
+        let most = is_stopping
+            .then(|| (0..self.heads.len()).map(|index| self.accepted(index)).max())
+            .flatten()
+            .flatten();
+        if is_stopping {
+            // Whether an input that accepts nothing is needed changes with each row.
+            (0..self.heads.len()).for_each(|index| self.inputs.line_up(index));
+        }
+        for polled in 0.. {
+            if let Some(token) = credit.token().filter(|_| self.missing == 0) {
+                let taken = |index| {
+                    self.inputs.line_up(index);
+                    self.missing += 1;
+                };
+                if let Some(item) = self.chooser.choose(&mut self.heads, taken) {
+                    return Poll::Ready(Signal::Next(item, token));
+                }
+            }
+            let turn = if credit.is_open() { self.inputs.turns.pop() } else { None };
+            let Some(index) = turn.or_else(|| self.inputs.unpolled.pop()) else { break };
+            let has_head = self.heads[index].is_some();
+            // A closed poll must not replace an open one, and an input with a head is closed.
+            if credit.is_open() && has_head == turn.is_some() {
+                continue;
+            }
+            let shown = if has_head {
+                credit.with_demand(less(credit.demand(), 1)).closed()
+            } else {
+                credit
+            };
+            let shown =
+                if is_stopping { stage_of(shown, self.accepted(index), most) } else { shown };
+            match self.inputs.poll(index, shown).into_end() {
+                Ok(end) => self.ends[index] = Some(end),
+                Err(Poll::Ready(Signal::Next(item, _))) => {
+                    self.arrive(index, item, credit);
+                    credit.charge((self.missing > 0).into());
+                    continue;
+                }
+                Err(_) if credit.is_open() => {}
+                Err(_) => self.inputs.turns.push(index),
+            }
+            if let Some(end) = self.ends[index].take_if(|_| !has_head) {
+                if C::IS_ZIP && counts_leftovers(&end, credit) {
+                    self.has_leftovers = true;
+                    (0..self.heads.len()).for_each(|index| self.inputs.line_up(index));
+                    return self.poll_leftovers(cx, credit).map(Signal::from);
+                }
+                if C::NEEDS_ALL || end.is_err() {
+                    return Poll::Ready(end.into());
+                }
+                self.missing -= 1;
+            }
+            if self.missing > 0 && !keep_scanning(cx, credit, polled) {
+                return Poll::Pending;
+            }
+        }
+        self.inputs.slots.park(cx);
+        let _losers = self.inputs.poll_cancelled(cx, credit);
+        let is_over = self.missing == 0
+            && (credit.is_open()
+                || self.inputs.slots.len() == 0 && self.heads.iter().all(Option::is_none));
+        if is_over { Poll::Ready(Signal::Complete) } else { Poll::Pending }
+    }
+
+    fn arrive(&mut self, index: usize, item: T, credit: Credit<'_>) {
+        self.heads[index] = Some(item);
+        self.chooser.arrived(index, &self.heads);
+        self.missing -= 1;
+        if C::IS_RACE && self.missing > 0 {
+            (0..self.heads.len())
+                .filter(|other| *other != index)
+                .for_each(|other| self.inputs.cancel(other, credit));
+            self.missing = 0;
+        }
+    }
+
+    /// Reads all that the inputs have accepted, and counts it as abandoned.
+    fn poll_leftovers(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<Result<(), E>> {
+        while let Some(index) = self.inputs.turns.pop() {
+            if self.accepted(index).is_none() {
+                self.inputs.cancel(index, credit);
+                continue;
+            }
+            credit.report_abandoned(self.heads[index].take().is_some().into());
+            match self.inputs.poll(index, credit.at_stage(StopStage::Draining).for_run()) {
+                Poll::Ready(Signal::Next(item, _)) => {
+                    self.heads[index] = Some(item);
+                    self.inputs.turns.push(index);
+                }
+                Poll::Ready(Signal::Error(error)) => return Poll::Ready(Err(error)),
+                _ => {}
+            }
+            ready!(credit.spend(cx));
+        }
+        self.inputs.slots.park(cx);
+        if self.inputs.slots.len() == 0 { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+}
+
+impl<T, E, I: Source<Item = T, Error = E>, C: Choose<T>> Source for CombineMany<I, T, E, C> {
     type Item = C::Item;
     type Error = E;
 
     fn poll_signal<'c>(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let Self { heads, chooser } = self.get_mut();
-        for head in heads.iter_mut() {
-            peek(head.input.as_mut(), &mut head.item, cx, credit);
-            if head.is_exhausted() && (C::NEEDS_ALL || head.input.has_failed()) {
-                return head.input.as_mut().poll_end();
-            }
-            if head.item.is_some() && C::NEEDS_ONE {
-                break;
-            }
-        }
-        heads.retain(|head| !head.is_exhausted());
-        if heads.is_empty() {
-            return Poll::Ready(Signal::Complete);
-        }
-        if let Some(token) = credit.token()
-            && let Some(item) = chooser.choose(heads)
-        {
-            return Poll::Ready(Signal::Next(item, token));
-        }
-        for head in heads.iter_mut().filter(|head| head.item.is_some()) {
-            head.input.as_mut().poll_closed(cx, credit, less(credit.demand(), 1));
-        }
-        Poll::Pending
+        cancel_at_end!(self, cx, credit, self.as_mut().get_mut().advance(cx, credit))
+    }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.project();
+        this.heads.clear();
+        this.inputs.poll_cancel(cx, credit)
     }
 
     fn backlog(&self) -> usize {
-        self.heads.iter().map(|head| usize::from(head.item.is_some()) + head.input.backlog()).sum()
+        (0..self.heads.len()).filter_map(|index| self.accepted(index)).sum()
     }
 }
 
@@ -88,45 +200,90 @@ pub struct Row;
 impl<T> Choose<T> for Row {
     type Item = Vec<T>;
     const NEEDS_ALL: bool = true;
+    const IS_ZIP: bool = true;
 
-    fn choose<S, E>(&mut self, heads: &mut Vec<Head<S, T, E>>) -> Option<Vec<T>> {
-        let complete = heads.iter().all(|head| head.item.is_some());
-        complete.then(|| heads.iter_mut().filter_map(|head| head.item.take()).collect())
+    fn choose(&mut self, heads: &mut [Option<T>], taken: impl FnMut(usize)) -> Option<Vec<T>> {
+        (0..heads.len()).for_each(taken);
+        (!heads.is_empty()).then(|| heads.iter_mut().filter_map(Option::take).collect())
     }
 }
 
-/// The least item, once every input has shown one.
-pub struct Least<F>(pub F);
+/// The least head. Of equals, that of the first input.
+pub struct Least<F> {
+    compare: F,
+    /// A binary heap of the inputs that have a head. That of `std` cannot take a closure.
+    heap: Vec<usize>,
+}
+
+impl<F> Least<F> {
+    pub fn new(compare: F) -> Self {
+        Self { compare, heap: Vec::new() }
+    }
+
+    /// Whether the head at place `a` of the heap comes before that at `b`.
+    fn precedes<T>(&mut self, heads: &[Option<T>], a: usize, b: usize) -> bool
+    where
+        F: FnMut(&T, &T) -> Ordering,
+    {
+        let (a, b) = (self.heap[a], self.heap[b]);
+        heads[a]
+            .as_ref()
+            .zip(heads[b].as_ref())
+            .is_some_and(|(x, y)| (self.compare)(x, y).then(a.cmp(&b)).is_lt())
+    }
+
+    fn sift_up<T>(&mut self, heads: &[Option<T>], mut place: usize)
+    where
+        F: FnMut(&T, &T) -> Ordering,
+    {
+        while place > 0 && self.precedes(heads, place, (place - 1) / 2) {
+            self.heap.swap(place, (place - 1) / 2);
+            place = (place - 1) / 2;
+        }
+    }
+}
 
 impl<T, F: FnMut(&T, &T) -> Ordering> Choose<T> for Least<F> {
     type Item = T;
     const NEEDS_ALL: bool = false;
 
-    fn choose<S, E>(&mut self, heads: &mut Vec<Head<S, T, E>>) -> Option<T> {
-        let mut least = (0, heads.first()?.item.as_ref()?);
-        for (index, head) in heads.iter().enumerate().skip(1) {
-            let item = head.item.as_ref()?;
-            if self.0(item, least.1).is_lt() {
-                least = (index, item);
-            }
+    fn arrived(&mut self, index: usize, heads: &[Option<T>]) {
+        self.heap.push(index);
+        self.sift_up(heads, self.heap.len() - 1);
+    }
+
+    fn choose(&mut self, heads: &mut [Option<T>], mut taken: impl FnMut(usize)) -> Option<T> {
+        let least = *self.heap.first()?;
+        self.heap.swap_remove(0);
+        // Down to a leaf and then up again takes one comparison for each level, and not two.
+        let mut place = 0;
+        while 2 * place + 1 < self.heap.len() {
+            let left = 2 * place + 1;
+            let child = left
+                + usize::from(left + 1 < self.heap.len() && self.precedes(heads, left + 1, left));
+            self.heap.swap(place, child);
+            place = child;
         }
-        let index = least.0;
-        heads[index].item.take()
+        self.sift_up(heads, place);
+        taken(least);
+        heads[least].take()
     }
 }
 
-/// The input that is first with an item. The others are dropped.
-pub struct Winner;
+/// The input that is first with an item.
+#[derive(Default)]
+pub struct Winner(usize);
 
 impl<T> Choose<T> for Winner {
     type Item = T;
     const NEEDS_ALL: bool = true;
-    const NEEDS_ONE: bool = true;
+    const IS_RACE: bool = true;
 
-    fn choose<S, E>(&mut self, heads: &mut Vec<Head<S, T, E>>) -> Option<T> {
-        let winner = heads.iter().position(|head| head.item.is_some())?;
-        heads.swap(0, winner);
-        heads.truncate(1);
-        heads[0].item.take()
+    fn arrived(&mut self, index: usize, _: &[Option<T>]) {
+        self.0 = index;
+    }
+
+    fn choose(&mut self, heads: &mut [Option<T>], mut taken: impl FnMut(usize)) -> Option<T> {
+        heads.get_mut(self.0)?.take().inspect(|_| taken(self.0))
     }
 }

@@ -1,18 +1,19 @@
 use super::calls::Calls;
+use crate::core::shrink::{Shrink, pop_front};
 use crate::operator::prelude::*;
 use std::collections::VecDeque;
 use std::collections::hash_map::{Entry, HashMap};
 use std::hash::Hash;
 
 /// Decides which item may start: one at a time for each key, in the order they came.
-pub struct Lines<K, T> {
+pub struct KeyQueues<K, T> {
     /// Keys that have a call running or runnable, with the items that wait behind it.
     busy: HashMap<K, VecDeque<T>>,
     runnable: VecDeque<(K, T)>,
     waiting: usize,
 }
 
-impl<K: Hash + Eq + Clone, T> Lines<K, T> {
+impl<K: Hash + Eq + Clone, T> KeyQueues<K, T> {
     fn new() -> Self {
         Self { busy: HashMap::new(), runnable: VecDeque::new(), waiting: 0 }
     }
@@ -29,13 +30,16 @@ impl<K: Hash + Eq + Clone, T> Lines<K, T> {
     }
 
     fn pop(&mut self) -> Option<(K, T)> {
-        self.runnable.pop_front().inspect(|_| self.waiting -= 1)
+        pop_front(&mut self.runnable).inspect(|_| self.waiting -= 1)
     }
 
     fn release(&mut self, key: K) {
-        match self.busy.get_mut(&key).and_then(VecDeque::pop_front) {
+        match self.busy.get_mut(&key).and_then(pop_front) {
             Some(item) => self.runnable.push_back((key, item)),
-            None => drop(self.busy.remove(&key)),
+            None => {
+                self.busy.remove(&key);
+                self.busy.shrink_after_burst();
+            }
         }
     }
 }
@@ -46,7 +50,7 @@ pin_project! {
         #[pin]
         input: Input<S, E>,
         closures: (G, F, R),
-        lines: Lines<K, T>,
+        queues: KeyQueues<K, T>,
         calls: Calls<Fut, Option<K>>,
         results: VecDeque<U>,
         limit: usize,
@@ -58,11 +62,11 @@ pin_project! {
 impl<S, T, U, E, K: Hash + Eq + Clone, G, F, R, Fut> ByKey<S, T, U, E, K, G, F, R, Fut> {
     /// The closures give an item's key, make its call, and into_result the call's output.
     pub fn new(source: Option<S>, limit: usize, window: usize, closures: (G, F, R)) -> Self {
-        let (input, lines, calls) = (Input::new(source), Lines::new(), Calls::new());
+        let (input, queues, calls) = (Input::new(source), KeyQueues::new(), Calls::new());
         Self {
             input,
             closures,
-            lines,
+            queues,
             calls,
             results: VecDeque::new(),
             limit,
@@ -90,7 +94,8 @@ where
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let this = self.project();
-        let (mut input, lines, calls, results) = (this.input, this.lines, this.calls, this.results);
+        let (mut input, queues, calls, results) =
+            (this.input, this.queues, this.calls, this.results);
         let (key_of, call, into_result) = this.closures;
         *this.started |= credit.demand() > 0;
         let window = if *this.started { (*this.window).max(*this.limit) } else { 0 };
@@ -100,28 +105,28 @@ where
             let has_slot = active < *this.limit;
             let finished = if let Some(finished) = calls.next_finished(cx, credit) {
                 Some(finished)
-            } else if has_slot && let Some((key, item)) = lines.pop() {
+            } else if has_slot && let Some((key, item)) = queues.pop() {
                 calls.start(call(item), Some(key))
             } else if credit.is_open() && !results.is_empty() {
                 break;
             } else {
                 // Reads ahead only to find work for a free slot.
-                let held = active + lines.waiting;
+                let held = active + queues.waiting;
                 let ask =
                     Ask::new(less(credit.demand().max(window), held), has_slot && held < window);
                 let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, ask) else { break };
-                lines.push(key_of(&item), item);
+                queues.push(key_of(&item), item);
                 None
             };
             match finished.and_then(|(key, output)| Some((key?, into_result(output)))) {
                 Some((key, Ok(result))) => {
                     results.push_back(result);
-                    lines.release(key);
+                    queues.release(key);
                 }
                 Some((_, Err(error))) => {
-                    input.as_mut().fail(error);
                     calls.cancel(|_| true);
-                    *lines = Lines::new();
+                    *queues = KeyQueues::new();
+                    input.as_mut().fail(cx, credit, error);
                 }
                 None => {}
             }
@@ -130,19 +135,28 @@ where
             }
         }
         if let Some(token) = credit.token()
-            && let Some(result) = results.pop_front()
+            && let Some(result) = pop_front(results)
         {
             return Poll::Ready(Signal::Next(result, token));
         }
         calls.park(cx);
-        if calls.len() + results.len() + lines.waiting == 0 {
+        if calls.len() + results.len() + queues.waiting == 0 {
             input.poll_end()
         } else {
             Poll::Pending
         }
     }
 
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.project();
+        this.calls.cancel(|_| true);
+        (*this.queues, *this.results) = (KeyQueues::new(), VecDeque::new());
+        this.input.poll_cancel(cx, credit)
+    }
+
+    forward!(input: visit_deadlines);
+
     fn backlog(&self) -> usize {
-        self.calls.len() + self.results.len() + self.lines.waiting + self.input.backlog()
+        self.calls.len() + self.results.len() + self.queues.waiting + self.input.backlog()
     }
 }

@@ -30,6 +30,9 @@ impl<Fut, G: Default> Calls<Fut, G> {
     }
 
     pub fn park(&mut self, cx: &mut Context<'_>) {
+        if let Some(moved) = self.slots.compact() {
+            self.tags = moved.into_iter().map(|old| std::mem::take(&mut self.tags[old])).collect();
+        }
         self.slots.park(cx);
     }
 }
@@ -75,50 +78,18 @@ impl<Fut: Future, G: Default> Calls<Fut, G> {
         cx: &mut Context<'_>,
         credit: Credit<'_>,
     ) -> Option<(G, Fut::Output)> {
-        let mut first = None;
-        self.turn_over(cx, credit, |_, tag, output| {
-            first = Some((tag, output));
-            None
-        });
-        first
-    }
-
-    /// Polls the calls that are lined up. Each that finishes goes to `succeed`, whose call takes
-    /// over the slot with no bookkeeping. It stops when there is no such call, or gives the output
-    /// of one that is ready at once.
-    #[inline(always)]
-    pub fn turn_over(
-        &mut self,
-        cx: &mut Context<'_>,
-        credit: Credit<'_>,
-        mut succeed: impl FnMut(&mut Context<'_>, G, Fut::Output) -> Option<(Fut, G)>,
-    ) -> Option<(G, Fut::Output)> {
         let mut fruitless = 0;
         loop {
             let index = self.slots.next_woken()?;
-            let (mut slot, mut slot_cx) = self.slots.get(index);
-            if slot.is_none() {
-                continue;
-            }
-            let Some(output) = finished(slot.as_mut(), &mut slot_cx) else {
-                if !keep_scanning(cx, credit, fruitless) {
-                    return None;
-                }
-                fruitless += 1;
-                continue;
-            };
-            let tag = &mut self.tags[index];
-            let Some((call, next_tag)) = succeed(cx, std::mem::take(tag), output) else {
-                self.slots.release(index);
-                return None;
-            };
-            slot.set(Some(call));
+            let (slot, mut slot_cx) = self.slots.get(index);
             if let Some(output) = finished(slot, &mut slot_cx) {
                 self.slots.release(index);
-                return Some((next_tag, output));
+                return Some((std::mem::take(&mut self.tags[index]), output));
             }
-            *tag = next_tag;
-            self.slots.collect();
+            if !keep_scanning(cx, credit, fruitless) {
+                return None;
+            }
+            fruitless += 1;
         }
     }
 }

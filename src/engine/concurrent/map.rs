@@ -80,7 +80,7 @@ where
                 }
                 (Some((ticket, result)), _) => {
                     order.admit();
-                    record(input.as_mut(), calls, order, ticket, result);
+                    record(input.as_mut(), calls, order, (ticket, result), cx, credit);
                     others_may_starve = true;
                     if credit.is_open() && order.has_next() {
                         break;
@@ -146,7 +146,9 @@ where
                     (Some(failed), _) => {
                         order.admit();
                         match failed {
-                            Some(result) => record(input.as_mut(), calls, order, ticket, result),
+                            Some(result) => {
+                                record(input.as_mut(), calls, order, (ticket, result), cx, credit)
+                            }
                             None => calls.keep(ticket),
                         }
                     }
@@ -166,31 +168,41 @@ where
         }
     }
 
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.project();
+        this.calls.cancel(|_| true);
+        *this.order = O::default();
+        this.input.poll_cancel(cx, credit)
+    }
+
+    forward!(input: visit_deadlines);
+
     fn backlog(&self) -> usize {
         self.order.held(self.calls.len()) + self.input.backlog()
     }
 }
 
 #[inline]
-fn record<S, U, E, Fut, O: Order<U>>(
+fn record<S: Source<Error = E>, U, E, Fut, O: Order<U>>(
     input: Pin<&mut Input<S, E>>,
     calls: &mut Calls<Fut, O::Ticket>,
     order: &mut O,
-    ticket: O::Ticket,
-    result: Result<U, E>,
+    (ticket, result): (O::Ticket, Result<U, E>),
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
 ) {
     match result {
         Ok(result) => order.finish(ticket, result),
         Err(error) => {
-            input.fail(error);
             calls.cancel(order.fail(ticket));
+            input.fail(cx, credit, error);
         }
     }
 }
 
 /// Polls the calls that were woken, and records their results.
 #[inline]
-fn record_woken<S, U, E, Fut: Future, O: Order<U>>(
+fn record_woken<S: Source<Error = E>, U, E, Fut: Future, O: Order<U>>(
     mut input: Pin<&mut Input<S, E>>,
     calls: &mut Calls<Fut, O::Ticket>,
     order: &mut O,
@@ -200,7 +212,7 @@ fn record_woken<S, U, E, Fut: Future, O: Order<U>>(
 ) {
     calls.collect();
     while let Some((ticket, output)) = calls.next_finished(cx, credit) {
-        record(input.as_mut(), calls, order, ticket, into_result(output));
+        record(input.as_mut(), calls, order, (ticket, into_result(output)), cx, credit);
         if credit.spend(cx).is_pending() {
             break;
         }
@@ -219,53 +231,32 @@ fn keep_full<T, U, E, Fut: Future, O: Order<U>>(
     (cx, credit): (&mut Context<'_>, Credit<'_>),
     each: &mut impl FnMut(U) -> bool,
 ) -> Option<Run<E>> {
-    if order.held(calls.len()) + 1 != limit {
-        return None;
-    }
-    while let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED)) {
-        let mut was_ready = calls.start(call(item), order.ticket());
+    while order.held(calls.len()) + 1 == limit
+        && let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED))
+    {
+        let was_ready = calls.start(call(item), order.ticket());
         order.admit();
-        let (mut run, mut unsent) = (None, None);
-        if was_ready.is_none() && order.has_next() {
-            run = Run::after(each(order.next()?), cx, credit);
-        } else if was_ready.is_none() {
-            calls.collect();
-            was_ready = calls.turn_over(
-                cx,
-                credit,
-                #[inline(always)]
-                |cx, ticket, output| {
-                    match into_result(output) {
-                        Ok(result) if order.pass(ticket) => {
-                            run = Run::after(each(result), cx, credit)
-                        }
-                        result => unsent = Some((ticket, result)),
+        let result = match was_ready {
+            Some((ticket, output)) => {
+                record(input.as_mut(), calls, order, (ticket, into_result(output)), cx, credit);
+                record_woken(input, calls, order, into_result, cx, credit);
+                break;
+            }
+            None if order.has_next() => order.next()?,
+            None => {
+                calls.collect();
+                let (ticket, output) = calls.next_finished(cx, credit)?;
+                match into_result(output) {
+                    Ok(result) if order.pass(ticket) => result,
+                    result => {
+                        record(input, calls, order, (ticket, result), cx, credit);
+                        break;
                     }
-                    if run.is_some() || unsent.is_some() || order.has_next() {
-                        return None;
-                    }
-                    let Poll::Ready(Some(item)) =
-                        input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED))
-                    else {
-                        return None;
-                    };
-                    let ticket = order.ticket();
-                    order.admit();
-                    Some((call(item), ticket))
-                },
-            );
-        }
-        if let Some((ticket, output)) = was_ready {
-            record(input.as_mut(), calls, order, ticket, into_result(output));
-            record_woken(input, calls, order, into_result, cx, credit);
-            break;
-        }
-        if let Some((ticket, result)) = unsent {
-            record(input, calls, order, ticket, result);
-            break;
-        }
-        if run.is_some() || order.held(calls.len()) == limit {
-            return run;
+                }
+            }
+        };
+        if let Some(run) = Run::after(each(result), cx, credit) {
+            return Some(run);
         }
     }
     None

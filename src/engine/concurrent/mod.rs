@@ -2,7 +2,9 @@
 
 pub mod by_key;
 pub mod calls;
+pub mod inners;
 pub mod map;
 pub mod merge;
+pub mod merge_ordered;
 pub mod order;
 pub mod slots;

@@ -1,5 +1,6 @@
 //! The order in which a concurrent map gives out its results.
 
+use crate::core::shrink::pop_front;
 use std::collections::VecDeque;
 
 /// Results on their way out.
@@ -69,7 +70,7 @@ impl<U> Order<U> for AsFinished<U> {
 
     #[inline]
     fn next(&mut self) -> Option<U> {
-        self.0.pop_front()
+        pop_front(&mut self.0)
     }
 
     #[inline]
@@ -116,7 +117,7 @@ impl<U> Order<U> for AsStarted<U> {
     fn pass(&mut self, ticket: u64) -> bool {
         let is_first = ticket == self.first;
         if is_first {
-            self.places.pop_front();
+            pop_front(&mut self.places);
             self.first += 1;
         }
         is_first
@@ -130,7 +131,7 @@ impl<U> Order<U> for AsStarted<U> {
     #[inline]
     fn next(&mut self) -> Option<U> {
         let result = self.places.front_mut()?.take()?;
-        self.places.pop_front();
+        pop_front(&mut self.places);
         self.first += 1;
         Some(result)
     }

@@ -1,6 +1,8 @@
 //! Reused pinned slots with one wake bit each, so that only what was woken is polled.
 
+use crate::core::shrink::is_oversized;
 use crate::core::sync::{AtomicBool, AtomicU64, Lock, Ordering};
+use crate::rt::TimerHome;
 use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -20,6 +22,8 @@ pub struct Slots<F> {
     woken_pages: Vec<usize>,
     /// The first slot of the page being worked off, and its bits that are left.
     woken: (usize, u64),
+    /// Where the tasks have set their timers.
+    home: TimerHome,
 }
 
 struct Slot<F> {
@@ -95,6 +99,7 @@ impl<F> Slots<F> {
             inbox,
             woken_pages: Vec::new(),
             woken: (0, 0),
+            home: TimerHome::default(),
         }
     }
 
@@ -130,9 +135,42 @@ impl<F> Slots<F> {
         index
     }
 
+    pub fn insert(&mut self, task: F) -> usize {
+        let index = self.occupy();
+        self.slots[index].task.set(Some(task));
+        index
+    }
+
+    /// Moves the task of a slot, if it has one, to `other`, where it counts as woken.
+    pub fn move_to(&mut self, index: usize, other: &mut Self) {
+        if self.slots[index].task.is_some() {
+            let new = other.occupy();
+            mem::swap(&mut self.slots[index].task, &mut other.slots[new].task);
+            other.slots[new].waker.wake_by_ref();
+            self.release(index);
+        }
+    }
+
+    /// After a burst, moves the tasks that are left to the first slots and frees the rest. Gives
+    /// their old indices, in order.
+    #[inline]
+    pub fn compact(&mut self) -> Option<Vec<usize>> {
+        // A slot costs about this much beside its task.
+        is_oversized::<(F, [usize; 12])>(self.len, self.slots.len()).then(|| {
+            let mut old = mem::replace(self, Self::new());
+            let used: Vec<_> =
+                (0..old.slots.len()).filter(|i| old.slots[*i].task.is_some()).collect();
+            used.iter().for_each(|index| old.move_to(*index, self));
+            used
+        })
+    }
+
     #[cold]
     fn grow(&mut self) -> usize {
         let index = self.slots.len();
+        if index == 0 {
+            self.home = TimerHome::here();
+        }
         if index / PAGE == self.pages.len() {
             self.slots.reserve(16);
             self.free.reserve(16);
@@ -172,6 +210,10 @@ impl<F> Slots<F> {
         if let Some(spare) = self.spare.replace(index) {
             self.free.push(spare);
         }
+    }
+
+    pub fn task(&self, index: usize) -> Option<&F> {
+        (*self.slots[index].task).as_ref()
     }
 
     pub fn tasks(&self) -> impl Iterator<Item = &F> {
@@ -218,6 +260,13 @@ impl<F> Slots<F> {
     pub fn park(&mut self, cx: &mut Context<'_>) {
         if self.len() == 0 {
             return;
+        }
+        if mem::replace(&mut self.home, TimerHome::here()) != self.home {
+            // The runtime that was left may never fire their timers.
+            self.slots
+                .iter()
+                .filter(|slot| slot.task.is_some())
+                .for_each(|slot| slot.waker.wake_by_ref());
         }
         let waker = cx.waker().clone();
         let mut mail = self.inbox.mail.lock();

@@ -1,72 +1,43 @@
 //! Holders that queue or fold items, with no clock.
 
 use crate::core::Error;
+use crate::core::shrink::pop_front;
 use crate::operator::hold::Holder;
 use crate::operator::prelude::*;
 use crate::queue::fanout::Overflow;
 use std::collections::VecDeque;
 
-/// Reads up to `capacity` items ahead.
-pub struct Prefetch<T> {
+/// Reads up to `capacity` items ahead, and when full does as its policy says. That may be 0 if the
+/// policy drops.
+pub struct Buffer<T, E> {
     items: VecDeque<T>,
     capacity: usize,
-}
-
-impl<T> Prefetch<T> {
-    pub fn new(capacity: usize) -> Self {
-        Self { items: VecDeque::new(), capacity }
-    }
-}
-
-impl<T, E> Holder<T, E> for Prefetch<T> {
-    type Item = T;
-
-    #[inline]
-    fn ask(&mut self, credit: Credit<'_>) -> Ask {
-        let held = self.items.len();
-        Ask::new(less(credit.demand().max(self.capacity), held), held < self.capacity)
-    }
-
-    #[inline]
-    fn pass(&mut self, item: T) -> Result<T, T> {
-        Ok(item)
-    }
-
-    #[inline]
-    fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
-        self.items.push_back(item);
-        Ok(())
-    }
-
-    #[inline]
-    fn release(&mut self, _: bool) -> Option<T> {
-        self.items.pop_front()
-    }
-
-    fn held(&self) -> usize {
-        self.items.len()
-    }
-}
-
-/// Stays open, and when full does as its policy says. It may have a capacity of 0.
-pub struct Lossy<T, E> {
-    items: VecDeque<T>,
-    capacity: usize,
+    /// The least demand that it shows.
+    demand: usize,
     overflow: Overflow,
     fail: fn(Error) -> Result<(), E>,
 }
 
-impl<T, E> Lossy<T, E> {
+impl<T, E> Buffer<T, E> {
+    pub fn prefetch(capacity: usize) -> Self {
+        Self { demand: capacity, ..Self::new(capacity, Overflow::Wait, |_| Ok(())) }
+    }
+
     pub fn new(capacity: usize, overflow: Overflow, fail: fn(Error) -> Result<(), E>) -> Self {
-        Self { items: VecDeque::new(), capacity, overflow, fail }
+        Self { items: VecDeque::new(), capacity, demand: UNBOUNDED, overflow, fail }
     }
 }
 
-impl<T, E> Holder<T, E> for Lossy<T, E> {
+impl<T, E> Holder<T, E> for Buffer<T, E> {
     type Item = T;
+    const KEEPS_UP: bool = true;
+    const IS_TIMED: bool = false;
 
-    fn ask(&mut self, _: Credit<'_>) -> Ask {
-        Ask::new(UNBOUNDED, self.overflow != Overflow::Wait || self.items.len() < self.capacity)
+    #[inline]
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        let held = self.items.len();
+        let has_room = self.overflow != Overflow::Wait || held < self.capacity;
+        Ask::new(less(credit.demand().max(self.demand), held), has_room)
     }
 
     #[inline]
@@ -74,6 +45,7 @@ impl<T, E> Holder<T, E> for Lossy<T, E> {
         Ok(item)
     }
 
+    #[inline]
     fn accept(&mut self, item: T, credit: Credit<'_>) -> Result<(), E> {
         if self.items.len() >= self.capacity && !credit.is_open() {
             credit.report_dropped(1);
@@ -87,8 +59,49 @@ impl<T, E> Holder<T, E> for Lossy<T, E> {
         Ok(())
     }
 
+    #[inline]
     fn release(&mut self, _: bool) -> Option<T> {
-        self.items.pop_front()
+        pop_front(&mut self.items)
+    }
+
+    fn held(&self) -> usize {
+        self.items.len()
+    }
+}
+
+/// All but the last `count` items.
+pub struct SkipLast<T> {
+    items: VecDeque<T>,
+    count: usize,
+}
+
+impl<T> SkipLast<T> {
+    pub fn new(count: usize) -> Self {
+        Self { items: VecDeque::new(), count }
+    }
+}
+
+impl<T, E> Holder<T, E> for SkipLast<T> {
+    type Item = T;
+    const KEEPS_UP: bool = true;
+    const IS_TIMED: bool = false;
+
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        Ask::like(credit.widened(self.count.saturating_sub(self.items.len())))
+    }
+
+    fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
+        self.items.push_back(item);
+        Ok(())
+    }
+
+    fn release(&mut self, _: bool) -> Option<T> {
+        if self.items.len() > self.count { self.items.pop_front() } else { None }
+    }
+
+    fn input_ended(&mut self, _: bool) {
+        self.items.truncate(self.items.len().saturating_sub(self.count));
+        self.count = 0;
     }
 
     fn held(&self) -> usize {
@@ -110,6 +123,8 @@ impl<T> Tail<T> {
 
 impl<T, E> Holder<T, E> for Tail<T> {
     type Item = T;
+    const KEEPS_UP: bool = true;
+    const IS_TIMED: bool = false;
 
     #[inline]
     fn ask(&mut self, credit: Credit<'_>) -> Ask {
@@ -127,12 +142,14 @@ impl<T, E> Holder<T, E> for Tail<T> {
 
     #[inline]
     fn release(&mut self, ended: bool) -> Option<T> {
-        if ended { self.items.pop_front() } else { None }
+        if ended { pop_front(&mut self.items) } else { None }
     }
 
     /// Which items were the last is known only from a completion.
-    fn failed(&mut self) {
-        self.items.clear();
+    fn input_ended(&mut self, has_failed: bool) {
+        if has_failed {
+            self.items.clear();
+        }
     }
 
     fn held(&self) -> usize {
@@ -154,6 +171,8 @@ impl<T, F> Reduce<T, F> {
 
 impl<T, E, F: FnMut(T, T) -> Result<T, E>> Holder<T, E> for Reduce<T, F> {
     type Item = T;
+    const KEEPS_UP: bool = true;
+    const IS_TIMED: bool = false;
 
     #[inline]
     fn ask(&mut self, credit: Credit<'_>) -> Ask {
@@ -174,8 +193,8 @@ impl<T, E, F: FnMut(T, T) -> Result<T, E>> Holder<T, E> for Reduce<T, F> {
         self.total.take_if(|_| ended)
     }
 
-    fn failed(&mut self) {
-        self.total = None;
+    fn input_ended(&mut self, has_failed: bool) {
+        self.total.take_if(|_| has_failed);
     }
 
     fn held(&self) -> usize {
@@ -188,6 +207,8 @@ pub struct Conflate<T, F>(pub Reduce<T, F>);
 
 impl<T, E, F: FnMut(T, T) -> Result<T, E>> Holder<T, E> for Conflate<T, F> {
     type Item = T;
+    const KEEPS_UP: bool = true;
+    const IS_TIMED: bool = false;
 
     fn ask(&mut self, _: Credit<'_>) -> Ask {
         Ask::open(UNBOUNDED)

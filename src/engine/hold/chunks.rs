@@ -32,6 +32,8 @@ impl<T> Chunk<T> {
 
 impl<T, E> Holder<T, E> for Chunk<T> {
     type Item = Vec<T>;
+    const KEEPS_UP: bool = true;
+    const IS_TIMED: bool = false;
 
     #[inline]
     fn ask(&mut self, credit: Credit<'_>) -> Ask {
@@ -58,6 +60,9 @@ impl<T, E> Holder<T, E> for Chunk<T> {
     }
 }
 
+/// How long `ready_chunks` goes on filling a chunk from an input that is slow but never idle.
+const READY_WAIT: Duration = Duration::from_millis(10);
+
 /// A chunk that is also due `wait` after its first item, or with no `wait` when the input is idle.
 pub struct TimedChunk<T> {
     chunk: Chunk<T>,
@@ -66,6 +71,8 @@ pub struct TimedChunk<T> {
     /// The length at which the chunk goes out: its size, or 1 once it is due.
     threshold: usize,
     seen: usize,
+    /// How many portions of the budget in a row have brought no item.
+    fruitless: u8,
     alarm: Alarm,
 }
 
@@ -77,6 +84,7 @@ impl<T> TimedChunk<T> {
             since: None,
             threshold: size,
             seen: 0,
+            fruitless: 0,
             alarm: Alarm::default(),
         }
     }
@@ -84,6 +92,7 @@ impl<T> TimedChunk<T> {
 
 impl<T, E> Holder<T, E> for TimedChunk<T> {
     type Item = Vec<T>;
+    const KEEPS_UP: bool = true;
 
     /// The next chunk fills while the consumer is busy with the last.
     #[inline]
@@ -114,12 +123,18 @@ impl<T, E> Holder<T, E> for TimedChunk<T> {
         if self.chunk.items.is_empty() || self.chunk.is_full() {
             return;
         }
+        // A spent budget is no idle input.
+        let is_idle = !credit.is_spent();
         let due = match self.wait {
+            Some(_) if is_idle && credit.stage().is_draining() => true,
             Some(wait) => self.alarm.poll_wait(cx, &mut self.since, wait).is_ready(),
-            // A spent budget is no idle input, but one that brought nothing new is as good as idle.
+            None if is_idle => true,
             None => {
-                mem::replace(&mut self.seen, self.chunk.items.len()) == self.seen
-                    || !credit.is_spent()
+                let now = self.alarm.now();
+                // An input that works and works with nothing to show is as good as idle.
+                let has_grown = mem::replace(&mut self.seen, self.chunk.items.len()) != self.seen;
+                self.fruitless = if has_grown { 0 } else { self.fruitless.saturating_add(1) };
+                self.fruitless > 3 || now - *self.since.get_or_insert(now) >= READY_WAIT
             }
         };
         // Under closed credit the chunk stays open, to be topped up when credit comes.
@@ -143,12 +158,12 @@ pub struct Split<T, F> {
     open: Vec<T>,
     closed: VecDeque<Vec<T>>,
     cut: F,
-    joined: usize,
+    widening: Widening,
 }
 
 impl<T, F> Split<T, F> {
     pub fn new(cut: F) -> Self {
-        Self { open: Vec::new(), closed: VecDeque::new(), cut, joined: 0 }
+        Self { open: Vec::new(), closed: VecDeque::new(), cut, widening: Widening::default() }
     }
 
     fn close(&mut self) {
@@ -160,10 +175,12 @@ impl<T, F> Split<T, F> {
 
 impl<T, E, F: FnMut(&[T], &T) -> Cut> Holder<T, E> for Split<T, F> {
     type Item = Vec<T>;
+    const KEEPS_UP: bool = true;
+    const IS_TIMED: bool = false;
 
     /// The size of a chunk is unknown, so demand grows as it does behind a filter.
     fn ask(&mut self, credit: Credit<'_>) -> Ask {
-        Ask::like(credit.widened(self.joined))
+        Ask::like(self.widening.apply(credit))
     }
 
     fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
@@ -171,7 +188,9 @@ impl<T, E, F: FnMut(&[T], &T) -> Cut> Holder<T, E> for Split<T, F> {
         if cut.before {
             self.close();
         }
-        self.joined = self.joined.saturating_add(usize::from(!self.open.is_empty()));
+        if !self.open.is_empty() {
+            self.widening.dropped();
+        }
         self.open.push(item);
         if cut.after {
             self.close();
@@ -183,7 +202,7 @@ impl<T, E, F: FnMut(&[T], &T) -> Cut> Holder<T, E> for Split<T, F> {
         if ended {
             self.close();
         }
-        self.closed.pop_front()
+        self.closed.pop_front().inspect(|_| self.widening.emitted())
     }
 
     fn held(&self) -> usize {
@@ -208,6 +227,8 @@ impl<T> Sliding<T> {
 
 impl<T: Clone, E> Holder<T, E> for Sliding<T> {
     type Item = Vec<T>;
+    const KEEPS_UP: bool = true;
+    const IS_TIMED: bool = false;
 
     fn ask(&mut self, credit: Credit<'_>) -> Ask {
         let first = self.gap.saturating_add(self.size - self.run.len());

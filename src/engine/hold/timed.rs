@@ -1,31 +1,31 @@
 //! Holders that keep items until a time.
 
+use crate::core::shrink::pop_front;
 use crate::operator::hold::Holder;
 use crate::operator::prelude::*;
 use crate::rt::{Alarm, Deadline};
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-/// Loses nothing: each item waits in line until the time that `schedule` gave it on arrival.
-pub struct Delay<T, F> {
+/// Loses nothing: each item waits in line until `wait` after its arrival.
+pub struct Delay<T> {
     line: VecDeque<(Deadline, T)>,
     /// How far to read ahead. With `None`, an item is read only when it could be emitted.
     window: Option<usize>,
-    schedule: F,
+    wait: Duration,
     /// The last reading of the clock.
     now: Option<Instant>,
     alarm: Alarm,
 }
 
-impl<T, F> Delay<T, F> {
-    pub fn new(window: Option<usize>, schedule: F) -> Self {
-        Self { line: VecDeque::new(), window, schedule, now: None, alarm: Alarm::default() }
+impl<T> Delay<T> {
+    pub fn new(window: Option<usize>, wait: Duration) -> Self {
+        Self { line: VecDeque::new(), window, wait, now: None, alarm: Alarm::default() }
     }
 }
 
-impl<T, E, F: FnMut(Instant) -> Deadline> Holder<T, E> for Delay<T, F> {
+impl<T, E> Holder<T, E> for Delay<T> {
     type Item = T;
-    const KEEPS_UP: bool = false;
 
     fn ask(&mut self, credit: Credit<'_>) -> Ask {
         let held = self.line.len();
@@ -37,13 +37,13 @@ impl<T, E, F: FnMut(Instant) -> Deadline> Holder<T, E> for Delay<T, F> {
 
     fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
         let now = *self.now.insert(self.alarm.now());
-        self.line.push_back(((self.schedule)(now), item));
+        self.line.push_back((Deadline::after(now, self.wait), item));
         Ok(())
     }
 
     fn release(&mut self, _: bool) -> Option<T> {
         self.line.front().filter(|(due, _)| self.now.is_some_and(|now| due.has_passed(now)))?;
-        self.line.pop_front().map(|(_, item)| item)
+        pop_front(&mut self.line).map(|(_, item)| item)
     }
 
     fn idle(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) {
@@ -60,10 +60,92 @@ impl<T, E, F: FnMut(Instant) -> Deadline> Holder<T, E> for Delay<T, F> {
     }
 }
 
+/// Lets an item go each `period`, and several at once after a quiet time.
+///
+/// The allowance is charged when an item goes out, so a consumer that was busy gets no burst.
+pub struct RateLimit<T> {
+    next: Option<T>,
+    period: Duration,
+    /// How much debt still lets an item go.
+    slack: Duration,
+    /// When the last item went, and how long the allowance then needed to be whole again.
+    last: Option<(Instant, Duration)>,
+    /// Whether the item waits for the timer.
+    is_waiting: bool,
+    /// When the timer last fired, if that was about on time.
+    woken: Option<Instant>,
+    alarm: Alarm,
+}
+
+/// A timer that is up to this late is made up for, so that a period below its resolution holds.
+const TIMER_LAG: Duration = Duration::from_millis(4);
+
+impl<T> RateLimit<T> {
+    pub fn new(period: Duration, slack: Duration) -> Self {
+        let (next, last, woken, alarm) = Default::default();
+        Self { next, period, slack, last, is_waiting: false, woken, alarm }
+    }
+
+    fn due(&self) -> Option<Deadline> {
+        self.last.map(|(then, debt)| Deadline::after(then, debt.saturating_sub(self.slack)))
+    }
+}
+
+impl<T, E> Holder<T, E> for RateLimit<T> {
+    type Item = T;
+
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        let held = usize::from(self.next.is_some());
+        Ask::new(less(credit.demand(), held), held == 0 && credit.is_open())
+    }
+
+    fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
+        self.next = Some(item);
+        Ok(())
+    }
+
+    fn release(&mut self, _: bool) -> Option<T> {
+        self.next.as_ref()?;
+        let now = self.alarm.now();
+        let at = match self.due() {
+            Some(due) if !due.has_passed(now) => return None,
+            Some(Deadline::At(due)) => {
+                if std::mem::take(&mut self.is_waiting) {
+                    self.woken = Some(now).filter(|_| now - due <= TIMER_LAG);
+                }
+                // It catches up with what fell due while the timer was late, and with no more.
+                let catches_up =
+                    self.woken.is_some_and(|woken| due <= woken && now - woken <= TIMER_LAG);
+                if catches_up { due } else { now }
+            }
+            _ => now,
+        };
+        let debt = self.last.map_or(Duration::ZERO, |(then, debt)| debt.saturating_sub(at - then));
+        self.last = Some((at, debt.saturating_add(self.period)));
+        self.next.take()
+    }
+
+    fn idle(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) {
+        if let Some(due) = self.due().filter(|_| self.next.is_some() && credit.is_open()) {
+            self.is_waiting |= self.alarm.poll(cx, due).is_pending();
+        }
+    }
+
+    fn held(&self) -> usize {
+        self.next.is_some().into()
+    }
+}
+
 /// When a lossy timed operator lets an item through.
 pub trait Schedule {
     /// The first demand has come.
     fn start(&mut self, _now: Instant) {}
+
+    /// An item has gone out, which may be long after it was due. Gives the time before which the
+    /// next must not.
+    fn emitted(&mut self, _now: impl FnOnce() -> Instant) -> Option<Deadline> {
+        None
+    }
 
     /// When an item that arrives `now` is due, or `None` to drop it. `waiting` is the due time of
     /// the item that it would replace.
@@ -99,6 +181,7 @@ impl<T, R> Throttle<T, R> {
 
 impl<T, E, R: Schedule> Holder<T, E> for Throttle<T, R> {
     type Item = T;
+    const KEEPS_UP: bool = true;
 
     fn ask(&mut self, _: Credit<'_>) -> Ask {
         if !std::mem::replace(&mut self.started, true) {
@@ -122,7 +205,14 @@ impl<T, E, R: Schedule> Holder<T, E> for Throttle<T, R> {
     }
 
     fn release(&mut self, ended: bool) -> Option<T> {
-        self.due.take().or_else(|| self.waiting.take_if(|_| ended).map(|(_, item)| item))
+        let item =
+            self.due.take().or_else(|| self.waiting.take_if(|_| ended).map(|(_, item)| item))?;
+        if let (Some(earliest), Some((due, _))) =
+            (self.schedule.emitted(|| self.alarm.now()), &mut self.waiting)
+        {
+            *due = earliest.max(*due);
+        }
+        Some(item)
     }
 
     fn idle(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) {

@@ -1,70 +1,137 @@
-//! The graceful stop.
-
-use crate::core::{Error, ErrorKind};
+use super::signal::SignalFuture;
+use crate::core::Error;
 use crate::operator::prelude::*;
+use crate::operator::time_slice::TimeSlice;
 use crate::rt::{Sleep, sleep};
-use std::fmt;
 use std::time::Duration;
 
-/// The cause inside the [`Timeout`](ErrorKind::Timeout) of a
-/// [graceful stop](crate::Flux::stop_on) that ran out of time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Abandoned {
-    /// How many items were accepted and not emitted. Each stage counts its own items, so a finished
-    /// batch that waits in a later stage counts as one.
-    pub items: usize,
-}
-
-impl fmt::Display for Abandoned {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the graceful stop ran out of time and abandoned {} items", self.items)
-    }
-}
-
-impl std::error::Error for Abandoned {}
-
 pin_project! {
-    pub struct Stop<S, Fut> {
+    /// Drains its input once a future completes, for as long as the grace allows.
+    ///
+    /// It is kept after its end, so that a terminal whose body has stalled can still visit it.
+    pub struct Stop<S, E, Fut> {
         #[pin]
-        source: S,
-        signal: Option<Pin<Box<Fut>>>,
+        input: Input<S, E>,
+        signal: SignalFuture<Fut>,
         grace: Sleep,
+        slice: TimeSlice,
+        // What the stages upstream have reported as undeliverable.
+        abandoned: usize,
+        is_overdue: bool,
     }
 }
 
-impl<S, Fut> Stop<S, Fut> {
-    pub fn new(source: S, signal: Fut, grace: Duration) -> Self {
-        Self { source, signal: Some(Box::pin(signal)), grace: sleep(grace) }
+impl<S, E, Fut: Future> Stop<S, E, Fut> {
+    pub fn new(source: Option<S>, signal: Fut, grace: Duration) -> Self {
+        let (input, signal) = (Input::new(source), SignalFuture::new(signal));
+        let (grace, slice) = (sleep(grace), TimeSlice::TIGHT);
+        Self { input, signal, grace, slice, abandoned: 0, is_overdue: false }
     }
 }
 
-impl<S: Source<Error = Error>, Fut: Future> Source for Stop<S, Fut> {
-    type Item = S::Item;
-    type Error = Error;
+impl<T, E: From<Error>, S: Source<Item = T, Error = E>, Fut: Future> Stop<S, E, Fut> {
+    fn grace_has_passed(self: Pin<&mut Self>, cx: &mut Context<'_>) -> bool {
+        let this = self.project();
+        this.signal.poll(cx) && Pin::new(this.grace).poll(cx).is_ready()
+    }
 
+    #[cold]
+    fn drain<'c>(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, S> {
+        let is_late = self.as_mut().grace_has_passed(cx);
+        let mut this = self.project();
+        if *this.is_overdue {
+            if credit.budget().has(Mark::MustYield) {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            let items = *this.abandoned + this.input.backlog();
+            this.input.drop_source();
+            return Poll::Ready(Signal::Error(Error::abandoned(items).into()));
+        }
+        // One last closed poll shuts the intakes, and finds an end that has nothing ahead of it.
+        let shown =
+            if is_late { credit.with_demand(0) } else { credit }.at_stage(StopStage::Draining);
+        let before = credit.budget().abandoned.get();
+        let polled = match is_late {
+            true => this.input.as_mut().forward(cx, shown),
+            false => this.slice.poll(cx, credit, |cx| this.input.as_mut().forward(cx, shown)),
+        };
+        *this.abandoned += (credit.budget().abandoned.replace(before) - before) as usize;
+        match polled {
+            Poll::Ready(Signal::Complete) if *this.abandoned > 0 => {
+                Poll::Ready(Signal::Error(Error::abandoned(*this.abandoned).into()))
+            }
+            // It yields once, so that a terminal can fail first, and count the stages in between too.
+            Poll::Pending if is_late => {
+                *this.is_overdue = true;
+                credit.exhaust(cx);
+                Poll::Pending
+            }
+            polled => polled,
+        }
+    }
+}
+
+impl<T, E: From<Error>, S: Source<Item = T, Error = E>, Fut: Future> Source for Stop<S, E, Fut> {
+    type Item = T;
+    type Error = E;
+
+    #[inline]
     fn poll_signal<'c>(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let mut this = self.project();
-        this.signal.take_if(|signal| signal.as_mut().poll(cx).is_ready());
-        if this.signal.is_some() {
-            return this.source.poll_signal(cx, credit);
+        let this = self.as_mut().project();
+        this.signal.forward(this.input, cx, credit).unwrap_or_else(|| self.drain(cx, credit))
+    }
+
+    #[inline]
+    fn poll_run(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        each: &mut impl FnMut(T) -> bool,
+    ) -> Run<E> {
+        let this = self.as_mut().project();
+        let run = this.signal.forward_run(this.input, cx, credit, each);
+        run.unwrap_or_else(|| one_by_one(self, cx, credit, each))
+    }
+
+    #[inline]
+    fn ignores_demand() -> bool {
+        S::ignores_demand()
+    }
+
+    fn poll_cancel(mut self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        if self.as_mut().project().input.poll_cancel(cx, credit).is_pending() {
+            if !self.as_mut().grace_has_passed(cx) {
+                return Poll::Pending;
+            }
+            self.project().input.drop_source();
         }
-        let credit = credit.draining(true);
-        if Pin::new(this.grace).poll(cx).is_pending() {
-            return this.source.poll_signal(cx, credit);
-        }
-        // One last closed poll shuts the intakes, and finds an end that has nothing ahead of it.
-        if let Poll::Ready(end) = this.source.as_mut().poll_signal(cx, credit.with_demand(0)) {
-            return Poll::Ready(end);
-        }
-        let abandoned = Abandoned { items: this.source.backlog() };
-        Poll::Ready(Signal::Error(Error::with_kind(ErrorKind::Timeout, abandoned)))
+        Poll::Ready(())
     }
 
     fn backlog(&self) -> usize {
-        self.source.backlog()
+        self.abandoned + self.input.backlog()
+    }
+
+    fn visit_deadlines(mut self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {
+        visit.has_grace = true;
+        let Some(waker) = visit.waker else { return self.project().input.visit_deadlines(visit) };
+        // While the input is live, the polls of this source watch the signal and the grace.
+        if self.is_overdue
+            || !self.input.is_live()
+                && self.as_mut().grace_has_passed(&mut Context::from_waker(waker))
+        {
+            visit.is_overdue = true;
+            return visit.abandoned.map(|items| Error::abandoned(items).into());
+        }
+        self.project().input.visit_deadlines(visit)
     }
 }

@@ -2,3 +2,5 @@
 
 pub mod cleanup;
 pub mod graceful_stop;
+mod signal;
+pub mod take_until;

@@ -1,87 +1,167 @@
 use crate::core::run::noting;
 use crate::operator::prelude::*;
 
+/// What follows a source.
+pub trait Sequel<E> {
+    type Source: Source;
+
+    /// The source to go on with, given the error, or else whether there were items.
+    fn next(
+        self,
+        end: Result<bool, E>,
+    ) -> Result<Option<Self::Source>, <Self::Source as Source>::Error>;
+
+    /// What a source that has not been reached has accepted.
+    fn backlog(&self) -> usize {
+        0
+    }
+
+    /// The error of a deadline upstream as its own, unless it would recover from that.
+    fn deadline_error() -> Option<fn(E) -> <Self::Source as Source>::Error>;
+}
+
+/// Follows a completion: any, or only that of a source with no items.
+pub struct Append<B> {
+    pub source: B,
+    pub only_if_empty: bool,
+}
+
+impl<B: Source> Sequel<B::Error> for Append<B> {
+    type Source = B;
+
+    fn next(self, end: Result<bool, B::Error>) -> Result<Option<B>, B::Error> {
+        end.map(|had_items| (!(had_items && self.only_if_empty)).then_some(self.source))
+    }
+
+    fn backlog(&self) -> usize {
+        if self.only_if_empty { 0 } else { self.source.backlog() }
+    }
+
+    #[inline]
+    fn deadline_error() -> Option<fn(B::Error) -> B::Error> {
+        Some(|error| error)
+    }
+}
+
+/// Follows an error, with the source that a closure makes of it.
+pub struct Recover<F>(pub F);
+
+impl<E, B: Source, F: FnOnce(E) -> B> Sequel<E> for Recover<F> {
+    type Source = B;
+
+    fn next(self, end: Result<bool, E>) -> Result<Option<B>, B::Error> {
+        Ok(end.err().map(self.0))
+    }
+
+    #[inline]
+    fn deadline_error() -> Option<fn(E) -> B::Error> {
+        None
+    }
+}
+
 pin_project! {
-    /// One source, and then the one that `next` chooses from how it ended: with an error, or with
-    /// a completion and whether it had items.
-    pub struct Chain<A, E, F, B> {
+    /// One source, and then its sequel.
+    pub struct Chain<A, E, Q, B, X> {
         #[pin]
         first: Input<A, E>,
         had_items: bool,
-        next: Option<F>,
+        sequel: Option<Q>,
         #[pin]
-        second: Option<B>,
+        second: Input<B, X>,
     }
 }
 
-impl<A, E, F, B> Chain<A, E, F, B> {
-    pub fn new(first: Option<A>, next: F) -> Self {
-        Self { first: Input::new(first), had_items: false, next: Some(next), second: None }
+impl<A, E, Q: Sequel<E, Source = B>, B: Source<Error = X>, X> Chain<A, E, Q, B, X> {
+    pub fn new(first: Option<A>, sequel: Q) -> Self {
+        let (first, second) = (Input::new(first), Input::new(None));
+        Self { first, had_items: false, sequel: Some(sequel), second }
+    }
+
+    fn start_second(self: Pin<&mut Self>, end: Result<(), E>) -> Result<(), X> {
+        let mut this = self.project();
+        if Q::deadline_error().is_none() {
+            this.first.drop_source();
+        }
+        if let Some(sequel) = this.sequel.take() {
+            this.second.set(Input::new(sequel.next(end.map(|()| *this.had_items))?));
+        }
+        Ok(())
     }
 }
 
-impl<T, E, A, F, B> Source for Chain<A, E, F, B>
+impl<T, E, A, Q, B, X> Source for Chain<A, E, Q, B, X>
 where
     A: Source<Item = T, Error = E>,
-    F: FnOnce(Result<bool, E>) -> Result<Option<B>, B::Error>,
-    B: Source<Item = T>,
+    Q: Sequel<E, Source = B>,
+    B: Source<Item = T, Error = X>,
 {
     type Item = T;
-    type Error = B::Error;
+    type Error = X;
 
     #[inline]
     fn poll_signal<'c>(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let mut this = self.project();
-        if this.next.is_some() {
+        if self.sequel.is_some() {
+            let this = self.as_mut().project();
             let end = match ready!(this.first.forward(cx, credit)) {
                 Signal::Next(item, token) => {
                     *this.had_items = true;
                     return Poll::Ready(Signal::Next(item, token));
                 }
                 Signal::Error(error) => Err(error),
-                Signal::Complete => Ok(*this.had_items),
+                Signal::Complete => Ok(()),
             };
-            match this.next.take().map_or(Ok(None), |next| next(end)) {
-                Ok(second) => this.second.set(second),
-                Err(error) => return Poll::Ready(Signal::Error(error)),
+            if let Err(error) = self.as_mut().start_second(end) {
+                return Poll::Ready(Signal::Error(error));
             }
         }
-        this.second
-            .as_pin_mut()
-            .map_or(Poll::Ready(Signal::Complete), |b| b.poll_signal(cx, credit))
+        self.project().second.forward(cx, credit)
     }
 
     #[inline]
     fn poll_run(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
-    ) -> Run<B::Error> {
-        let (mut this, mut had_items) = (self.project(), false);
-        let run = this.first.as_mut().run(cx, credit, &mut noting(&mut had_items, each));
+    ) -> Run<X> {
+        let (this, mut had_items) = (self.as_mut().project(), false);
+        let run = this.first.forward_run(cx, credit, &mut noting(&mut had_items, each));
         *this.had_items |= had_items;
-        match run {
+        let started = match run {
             Run::Paused => return Run::Paused,
             Run::Waiting => return Run::Waiting,
-            Run::Ended(_) => {}
+            Run::Ended(end) => self.as_mut().start_second(end),
+        };
+        if started.is_err() {
+            return Run::Ended(started);
         }
-        if let Some(next) = this.next.take() {
-            match next(this.first.finish().map(|()| *this.had_items)) {
-                Ok(second) => this.second.set(second),
-                Err(error) => return Run::Ended(Err(error)),
-            }
+        self.project().second.forward_run(cx, credit, each)
+    }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let mut this = self.project();
+        // A source that was never reached may have a clean-up too.
+        if let Some(Ok(second)) = this.sequel.take().map(|sequel| sequel.next(Ok(false))) {
+            this.second.set(Input::new(second));
         }
-        this.second
-            .as_pin_mut()
-            .map_or(Run::Ended(Ok(())), |second| second.poll_run(cx, credit, each))
+        let first = this.first.poll_cancel(cx, credit);
+        ready!(this.second.poll_cancel(cx, credit));
+        first
     }
 
     fn backlog(&self) -> usize {
-        self.first.backlog() + self.second.as_ref().map_or(0, B::backlog)
+        self.first.backlog() + self.sequel.as_ref().map_or(0, Q::backlog) + self.second.backlog()
+    }
+
+    #[inline]
+    fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<X> {
+        let this = self.project();
+        let first =
+            Q::deadline_error().and_then(|same| this.first.visit_deadlines(visit).map(same));
+        first.or_else(|| this.second.visit_deadlines(visit))
     }
 }

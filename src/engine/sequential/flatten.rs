@@ -9,8 +9,8 @@ pin_project! {
         #[pin]
         inner: Option<I>,
         inner_was_empty: bool,
-        // Items whose inner was empty, which widen the demand as a filter's drops do.
-        empty_inners: usize,
+        // An inner that was empty counts as a drop.
+        widening: Widening,
         // Whether the inners are sources of new work, which a graceful stop must reach.
         intakes: bool,
     }
@@ -24,7 +24,7 @@ impl<S, E, F, I> Flatten<S, E, F, I> {
             open,
             inner: None,
             inner_was_empty: false,
-            empty_inners: 0,
+            widening: Widening::default(),
             intakes: false,
         }
     }
@@ -52,28 +52,35 @@ where
         let mut this = self.project();
         loop {
             if let Some(inner) = this.inner.as_mut().as_pin_mut() {
-                match inner.poll_signal(cx, credit.draining(credit.is_draining() && *this.intakes))
+                match inner.poll_signal(cx, if *this.intakes { credit } else { credit.for_inner() })
                 {
                     Poll::Ready(Signal::Complete) => this.inner.set(None),
-                    Poll::Ready(signal) => {
-                        *this.inner_was_empty = false;
-                        return Poll::Ready(signal);
+                    Poll::Ready(Signal::Error(error)) => {
+                        this.inner.set(None);
+                        this.outer.as_mut().fail(cx, credit, error);
+                        return this.outer.poll_end();
+                    }
+                    Poll::Ready(next) => {
+                        if std::mem::take(this.inner_was_empty) {
+                            this.widening.emitted();
+                        }
+                        return Poll::Ready(next);
                     }
                     Poll::Pending => {
                         this.outer.poll_closed(
                             cx,
                             credit,
-                            less(credit.widened(*this.empty_inners).demand(), 1),
+                            less(this.widening.apply(credit).demand(), 1),
                         );
                         return Poll::Pending;
                     }
                 }
                 if *this.inner_was_empty {
-                    *this.empty_inners = this.empty_inners.saturating_add(1);
+                    this.widening.dropped();
                     ready!(credit.spend(cx));
                 }
             }
-            let ask = Ask::like(credit.widened(*this.empty_inners));
+            let ask = Ask::like(this.widening.apply(credit));
             let Some(item) = ready!(this.outer.as_mut().pull(cx, credit, ask)) else {
                 return this.outer.poll_end();
             };
@@ -90,22 +97,44 @@ where
         each: &mut impl FnMut(I::Item) -> bool,
     ) -> Run<E> {
         let mut this = self.project();
-        let inner_credit = credit.draining(credit.is_draining() && *this.intakes);
+        let inner_credit = if *this.intakes { credit } else { credit.for_inner() };
         let mut stop = resume(this.inner.as_mut(), cx, inner_credit, each);
         while stop.is_none() {
             match this.outer.as_mut().pull(cx, credit, Ask::open(UNBOUNDED)) {
                 Poll::Ready(Some(item)) => this.inner.set(Some((this.open)(item))),
-                Poll::Ready(None) => return Run::Ended(this.outer.finish()),
+                Poll::Ready(None) => return Run::Ended(this.outer.take_end()),
                 Poll::Pending => return Run::Waiting,
             }
             stop = resume(this.inner.as_mut(), cx, inner_credit, each)
                 .or_else(|| Run::after(true, cx, credit));
         }
-        if matches!(stop, Some(Run::Waiting)) && this.inner.is_some() {
-            this.outer.poll_closed(cx, credit, UNBOUNDED);
+        match stop {
+            Some(Run::Paused) => return Run::Paused,
+            Some(Run::Ended(Err(error))) => {
+                this.inner.set(None);
+                this.outer.as_mut().fail(cx, credit, error);
+                if !this.outer.is_live() {
+                    return Run::Ended(this.outer.take_end());
+                }
+            }
+            _ if this.inner.is_some() => this.outer.poll_closed(cx, credit, UNBOUNDED),
+            _ => {}
         }
-        stop.unwrap_or(Run::Waiting)
+        Run::Waiting
     }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let mut this = self.project();
+        let inner = this.inner.as_mut().as_pin_mut();
+        let inner = inner.map_or(Poll::Ready(()), |inner| inner.poll_cancel(cx, credit));
+        if inner.is_ready() {
+            this.inner.set(None);
+        }
+        ready!(this.outer.poll_cancel(cx, credit.after_cleanup(inner)));
+        inner
+    }
+
+    forward!(outer: visit_deadlines);
 
     fn backlog(&self) -> usize {
         self.outer.backlog() + self.inner.as_ref().map_or(0, I::backlog)

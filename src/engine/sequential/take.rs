@@ -1,9 +1,8 @@
-use crate::core::run::{can_run, counting_down};
-use crate::operator::input::InputProj;
+use crate::core::{can_run, counting_down};
 use crate::operator::prelude::*;
 
 pin_project! {
-    /// Passes at most `left` items, and none after one that `is_last`. The input is dropped with
+    /// Passes at most `left` items, and none after one that `is_last`. The input is cancelled with
     /// the last item, not at the poll after it.
     pub struct Take<S, E, F> {
         #[pin]
@@ -36,7 +35,7 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnMut(&T) -> bool> Source for Take
         if let Signal::Next(item, _) = &signal {
             *this.left = less(*this.left, 1);
             if *this.left == 0 || (this.is_last)(item) {
-                this.input.set(Input::Ended);
+                this.input.cancel(cx, credit);
             }
         }
         Poll::Ready(signal)
@@ -50,8 +49,12 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnMut(&T) -> bool> Source for Take
         each: &mut impl FnMut(T) -> bool,
     ) -> Run<E> {
         let mut this = self.project();
-        let InputProj::Live { source } = this.input.as_mut().project() else {
-            return Run::Ended(Ok(()));
+        let Some(source) = this.input.as_mut().reading() else {
+            return if this.input.poll_cancel(cx, credit).is_ready() {
+                Run::Ended(Ok(()))
+            } else {
+                Run::Waiting
+            };
         };
         let (mut left, mut last) = (*this.left, None);
         let ask = Ask::open(left);
@@ -73,8 +76,12 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnMut(&T) -> bool> Source for Take
         };
         *this.left = less(*this.left, *this.left - left);
         let Some(last) = last else { return run };
-        this.input.set(Input::Ended);
-        if each(last) { Run::Ended(Ok(())) } else { Run::Paused }
+        let is_over = this.input.poll_cancel(cx, credit).is_ready();
+        match each(last) {
+            false => Run::Paused,
+            true if is_over => Run::Ended(Ok(())),
+            true => Run::Waiting,
+        }
     }
 
     #[inline]
@@ -82,7 +89,5 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnMut(&T) -> bool> Source for Take
         S::ignores_demand()
     }
 
-    fn backlog(&self) -> usize {
-        self.input.backlog()
-    }
+    forward!(input: poll_cancel, backlog, accepts_nothing, visit_deadlines);
 }

@@ -12,13 +12,26 @@ pin_project! {
         #[pin]
         running: Option<Fut>,
         held: Option<U>,
+        // The call is the body of a terminal, so its item has been delivered.
+        is_body: bool,
     }
 }
 
 impl<S, E, F, K, Fut, U> Then<S, E, F, K, Fut, U> {
     #[inline]
     pub fn new(source: Option<S>, call: F, into_result: K) -> Self {
-        Self { input: Input::new(source), call, into_result, running: None, held: None }
+        Self {
+            input: Input::new(source),
+            call,
+            into_result,
+            running: None,
+            held: None,
+            is_body: false,
+        }
+    }
+
+    pub fn for_body(self) -> Self {
+        Self { is_body: true, ..self }
     }
 }
 
@@ -47,7 +60,10 @@ where
         }
         match finished(this.running, cx).map(&*this.into_result) {
             Some(Ok(result)) => *this.held = Some(result),
-            Some(Err(error)) => return Poll::Ready(Signal::Error(error)),
+            Some(Err(error)) => {
+                this.input.as_mut().fail(cx, credit, error);
+                return this.input.poll_end();
+            }
             None => {}
         }
         if let Some(next) = emit_held(this.held, credit) {
@@ -84,18 +100,31 @@ where
             },
         );
         match (this.input.as_mut().run(cx, credit, &mut call), failure) {
-            (_, Some(error)) => Run::Ended(Err(error)),
+            (_, Some(error)) => {
+                this.input.as_mut().fail(cx, credit, error);
+                if this.input.is_live() { Run::Waiting } else { Run::Ended(this.input.take_end()) }
+            }
             _ if this.running.is_some() => {
                 this.input.poll_closed(cx, credit, UNBOUNDED);
                 Run::Waiting
             }
             (Run::Paused, _) => Run::Paused,
             (Run::Waiting, _) => Run::Waiting,
-            (Run::Ended(_), _) => Run::Ended(this.input.finish()),
+            (Run::Ended(_), _) => Run::Ended(this.input.take_end()),
         }
     }
 
-    fn backlog(&self) -> usize {
-        usize::from(self.running.is_some() || self.held.is_some()) + self.input.backlog()
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let mut this = self.project();
+        this.running.set(None);
+        *this.held = None;
+        this.input.poll_cancel(cx, credit)
     }
+
+    fn backlog(&self) -> usize {
+        let is_busy = self.running.is_some() || self.held.is_some();
+        usize::from(is_busy && !self.is_body) + self.input.backlog()
+    }
+
+    forward!(input: visit_deadlines);
 }

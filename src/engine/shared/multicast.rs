@@ -1,70 +1,15 @@
 //! One upstream for many readers, with no task: a reader that runs dry pumps for all of them.
 
+use super::distribute::Distribute;
 use super::take_turns::TakeTurns;
-use crate::core::run::{DynSource, counting_down};
 use crate::core::sync::{AtomicBool, AtomicUsize, Lock, Ordering};
-use crate::core::{Error, WINDOW, catch};
+use crate::core::{Budget, DynSource, Error, Reports, WINDOW, catch, counting_down};
 use crate::operator::prelude::*;
+use crate::operator::time_slice::TimeSlice;
 use crate::queue::fanout::{Claim, Fanout, Overflow, ReadProgress, Reader};
-use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
+use crate::rt::TimerHome;
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Wake, Waker};
-
-/// Which items each reader gets.
-pub trait Distribute<T>: Send {
-    /// What a new reader gets first.
-    fn greet(&mut self, _out: &mut Vec<T>) {}
-
-    /// Sees each batch before it is handed out.
-    fn record(&mut self, _batch: &[T]) {}
-
-    /// The part of `batch` for the reader that joined as `number`. `out` is empty, and the
-    /// `last` may take the items.
-    fn portion(&mut self, batch: &mut Vec<T>, number: u64, last: bool, out: &mut Vec<T>);
-}
-
-/// Everything for everyone, and the last `replay` items for a newcomer.
-pub struct Broadcast<T> {
-    history: VecDeque<T>,
-    replay: usize,
-}
-
-impl<T> Broadcast<T> {
-    pub fn new(replay: usize) -> Self {
-        Self { history: VecDeque::new(), replay }
-    }
-}
-
-impl<T: Clone + Send> Distribute<T> for Broadcast<T> {
-    fn greet(&mut self, out: &mut Vec<T>) {
-        out.extend(self.history.iter().cloned());
-    }
-
-    fn record(&mut self, batch: &[T]) {
-        let kept = &batch[batch.len().saturating_sub(self.replay)..];
-        self.history.drain(..(self.history.len() + kept.len()).saturating_sub(self.replay));
-        self.history.extend(kept.iter().cloned());
-    }
-
-    fn portion(&mut self, batch: &mut Vec<T>, _: u64, last: bool, out: &mut Vec<T>) {
-        if last { std::mem::swap(out, batch) } else { out.extend_from_slice(batch) }
-    }
-}
-
-/// Marked items for the first reader, and the rest for the second.
-pub struct Partition;
-
-impl<T> Distribute<(bool, T)> for Partition {
-    fn portion(
-        &mut self,
-        batch: &mut Vec<(bool, T)>,
-        number: u64,
-        _: bool,
-        out: &mut Vec<(bool, T)>,
-    ) {
-        out.extend(batch.extract_if(.., |(marked, _)| *marked == (number == 0)));
-    }
-}
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -91,6 +36,11 @@ struct Multicast<T> {
     shown: AtomicUsize,
     members: Lock<Members>,
     settings: Settings,
+    /// The runtime of the first reader to pump. Once a reader on another has, no timer upstream may
+    /// depend on a runtime, since that of the last reader to pump may stop.
+    home: OnceLock<TimerHome>,
+    is_detached: AtomicBool,
+    reports: Reports,
 }
 
 #[derive(Default)]
@@ -134,8 +84,7 @@ struct Pump<T> {
     room: Claim<T>,
     live_readers: Vec<Arc<ReadProgress>>,
     generation: (u64, usize),
-    /// Readers below this number have had their replay.
-    greeted: u64,
+    slice: TimeSlice,
     batch: Vec<T>,
     portion: Vec<T>,
 }
@@ -158,13 +107,25 @@ impl<T: Send + 'static> HubHandle<T> {
             room: Claim::new(fanout.clone()),
             live_readers: Vec::new(),
             generation: (0, 0),
-            greeted: 0,
+            slice: TimeSlice::TIMED,
             batch: Vec::new(),
             portion: Vec::new(),
         };
         let pump = TakeTurns::new(pump, signal.clone().into());
         let (shown, members) = (AtomicUsize::new(0), Lock::default());
-        Arc::new(Self(Arc::new(Multicast { fanout, pump, signal, shown, members, settings })))
+        let (home, is_detached, reports) = Default::default();
+        let hub = Multicast {
+            fanout,
+            pump,
+            signal,
+            shown,
+            members,
+            settings,
+            home,
+            is_detached,
+            reports,
+        };
+        Arc::new(Self(Arc::new(hub)))
     }
 }
 
@@ -172,10 +133,10 @@ impl<T> HubHandle<T> {
     pub fn join(&self) -> Member<T> {
         // Counted first, so that a reader that leaves meanwhile does not find the hub deserted.
         self.0.members.lock().readers += 1;
-        let membership = Membership { hub: self.0.clone(), stop: Stop::No };
-        let reader = self.0.fanout.join(self.0.settings.buffer, Overflow::Wait);
+        let membership = Membership { hub: self.0.clone(), stop: Stop::No, has_left: false };
+        let reader = Some(self.0.fanout.join(self.0.settings.buffer, Overflow::Wait));
         self.0.change(|_| {});
-        Member { reader, membership }
+        Member { reader, membership, upstream: Lock::new(None) }
     }
 
     pub fn readers(&self) -> usize {
@@ -191,6 +152,11 @@ impl<T> Drop for HubHandle<T> {
 
 impl<T> Multicast<T> {
     fn change(&self, change: impl FnOnce(&mut Members)) {
+        drop(self.change_and_take(change));
+    }
+
+    /// Gives upstream to the caller if no reader is left.
+    fn change_and_take(&self, change: impl FnOnce(&mut Members)) -> Option<Upstream<T>> {
         let mut members = self.members.lock();
         change(&mut members);
         let starts =
@@ -199,28 +165,34 @@ impl<T> Multicast<T> {
         let kept = self.settings.keep_alive && !members.sealed;
         members.deserted |= members.started && members.readers == 0 && !kept;
         let all_drain = members.draining == members.readers && !kept;
-        members.stopping |= members.draining > 0 && (all_drain || self.settings.stops_as_one);
-        let deserted = members.deserted;
+        let stops =
+            !members.stopping && members.draining > 0 && (all_drain || self.settings.stops_as_one);
+        members.stopping |= stops;
+        let (deserted, is_alone) = (members.deserted, members.readers <= 1);
         drop(members);
-        // A newcomer pumps when it is polled, and a leaver's demand lapses at the next pump.
-        self.signal.mark();
+        // A pump costs a look at every lane. So one among many readers joins and leaves without
+        // one: it pumps if it wants more than upstream has seen, and its demand lapses later.
+        if starts || stops || is_alone {
+            self.signal.mark();
+        }
         if starts {
             self.fanout.wake_readers();
         }
-        if deserted {
-            // Whoever has the pump now came after the last reader left, and does the same.
-            self.pump.run(Waker::noop(), |pump, _| pump.desert());
-        }
+        // Whoever has the pump now came after the last reader left, and does the same.
+        deserted.then(|| self.pump.run(Waker::noop(), |pump, _| pump.desert()))??
     }
 
     /// Moves what is ready from upstream to the readers.
-    fn pump(&self, pump: &mut Pump<T>, cx: &mut Context<'_>, credit: Credit<'_>) {
+    fn pump(&self, pump: &mut Pump<T>, cx: &mut Context<'_>, reader: Credit<'_>) {
         self.shown.store(0, Ordering::Relaxed);
         self.signal.flag.swap(false, Ordering::Relaxed);
         let members = self.members.lock();
         let (started, deserted) = (members.started || members.stopping, members.deserted);
-        let credit = credit.draining(members.stopping);
+        let stage = if members.stopping { StopStage::Draining } else { StopStage::Running };
         drop(members);
+        // What upstream reports at its end is for every reader, and not for the one that pumps.
+        let budget = Budget::new(reader.allowance() as isize);
+        let credit = budget.credit().at_stage(stage);
         if deserted {
             pump.desert();
         }
@@ -240,8 +212,11 @@ impl<T> Multicast<T> {
                     self.signal.mark();
                 }
             }
+            reader.report_dropped(budget.dropped.take());
+            self.reports.collect(&budget);
             pump.hand_out(&self.fanout);
         });
+        reader.charge((reader.allowance() as isize - budget.left.get()).max(0) as usize);
         if let Err(panic) = pumped {
             // The readers hear of it first, in case what is dropped next panics too.
             self.fanout.close(Err(panic.clone()), true);
@@ -253,23 +228,30 @@ impl<T> Multicast<T> {
 }
 
 impl<T> Pump<T> {
-    fn desert(&mut self) {
-        if self.upstream.is_ok() {
-            self.upstream =
-                Err(Err(Error::aborted("the shared flux was dropped when its last reader left")));
+    fn desert(&mut self) -> Option<Upstream<T>> {
+        self.upstream.as_ref().ok()?;
+        let gone = Error::aborted("the shared flux was dropped when its last reader left");
+        std::mem::replace(&mut self.upstream, Err(Err(gone))).ok()
+    }
+
+    /// Lists the readers, and greets the newcomers.
+    fn greet(&mut self, fanout: &Fanout<T>) {
+        let known = self.generation.0;
+        fanout.live_readers(&mut self.generation, &mut self.live_readers);
+        if known != self.generation.0 {
+            let readers = std::mem::take(&mut self.live_readers);
+            readers.iter().for_each(|reader| self.greet_one(fanout, reader));
+            self.live_readers = readers;
         }
     }
 
-    fn greet(&mut self, fanout: &Fanout<T>) {
-        fanout.live_readers(&mut self.generation, &mut self.live_readers);
-        let greeted = std::mem::replace(&mut self.greeted, self.generation.0);
-        if greeted == self.greeted {
-            return;
-        }
-        for newcomer in self.live_readers.iter().filter(|progress| progress.number >= greeted) {
+    /// Gives a newcomer the replay, and the end if that has been handed out.
+    fn greet_one(&mut self, fanout: &Fanout<T>, reader: &ReadProgress) {
+        if !reader.is_greeted.swap(true, Ordering::Relaxed) {
             self.distribute.greet(&mut self.portion);
-            if !self.portion.is_empty() {
-                fanout.append(newcomer, &mut self.portion, None);
+            let end = self.upstream.as_ref().err().filter(|_| self.batch.is_empty());
+            if !self.portion.is_empty() || end.is_some() {
+                fanout.append(reader, &mut self.portion, end.cloned());
             }
         }
     }
@@ -292,7 +274,7 @@ impl<T> Pump<T> {
         }
         if let Ok(upstream) = &mut self.upstream {
             let (most, batch) = (room.min(wanted).min(WINDOW), &mut self.batch);
-            let run = match Ask::new(wanted, room > 0) {
+            let read = |cx: &mut Context<'_>| match Ask::new(less(wanted, batch.len()), room > 0) {
                 ask if ask.is_open() && wanted == UNBOUNDED => {
                     upstream.as_mut().fill(cx, credit.for_run(), batch, most)
                 }
@@ -301,6 +283,8 @@ impl<T> Pump<T> {
                     batch.len() < most
                 }),
             };
+            // The readers get nothing until the batch is handed out, so slow items end it early.
+            let run = self.slice.poll_with(cx, credit, 256, read, Run::is_waiting);
             if let Run::Ended(end) = run {
                 self.upstream = Err(end);
             }
@@ -327,13 +311,22 @@ impl<T> Pump<T> {
 
 /// One reader of a multicast. Its lane is gone before its place is given up.
 pub struct Member<T> {
-    reader: Reader<T>,
+    reader: Option<Reader<T>>,
     membership: Membership<T>,
+    /// Upstream while its clean-up runs, if this was the last to leave. The lock makes it `Sync`.
+    upstream: Lock<Option<Upstream<T>>>,
+}
+
+impl<T> std::fmt::Debug for Member<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Member").field("reader", &self.reader).finish_non_exhaustive()
+    }
 }
 
 struct Membership<T> {
     hub: Arc<Multicast<T>>,
     stop: Stop,
+    has_left: bool,
 }
 
 /// How far a reader is in a graceful stop.
@@ -351,10 +344,11 @@ enum Stop {
 impl<T> Membership<T> {
     /// Says whether the reader must leave on its own.
     #[cold]
-    fn drain(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+    fn drain(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<bool> {
         if self.stop == Stop::No {
             self.stop = Stop::Announced;
             self.hub.change(|members| members.draining += 1);
+            credit.budget().mark(Mark::MustYield);
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
@@ -363,32 +357,55 @@ impl<T> Membership<T> {
         }
         Poll::Ready(self.stop == Stop::Alone)
     }
+
+    fn leave(&mut self) -> Option<Upstream<T>> {
+        if std::mem::replace(&mut self.has_left, true) {
+            return None;
+        }
+        self.hub.change_and_take(|members| {
+            members.readers -= 1;
+            members.draining -= usize::from(self.stop != Stop::No);
+        })
+    }
 }
 
 impl<T> Drop for Membership<T> {
     fn drop(&mut self) {
-        self.hub.change(|members| {
-            members.readers -= 1;
-            members.draining -= usize::from(self.stop != Stop::No);
-        });
+        self.leave();
     }
 }
 
-impl<T> Member<T> {
-    /// Pumps if that could get anywhere, and says whether to look at the lane again.
+impl<T> Multicast<T> {
+    /// Pumps for `reader` if that could get anywhere, and says whether to look at its lane again.
     #[cold]
-    fn pump(&mut self, waker: &Waker, credit: Credit<'_>) -> bool {
-        let hub = &*self.membership.hub;
-        let wants_more = self.reader.unmet().div_ceil(2) > hub.shown.load(Ordering::Relaxed);
-        (wants_more || hub.signal.flag.load(Ordering::Relaxed))
-            && hub
-                .pump
-                .run(waker, |pump, cx| {
-                    // It looks at its lane next in any case, and needs no wake for what it pumps.
-                    self.reader.stop_waiting();
-                    hub.pump(pump, cx, credit);
-                })
-                .is_some()
+    fn serve(&self, reader: &Reader<T>, waker: &Waker, credit: Credit<'_>) -> bool {
+        let here = TimerHome::here();
+        if *self.home.get_or_init(|| here) != here
+            && !self.is_detached.swap(true, Ordering::Relaxed)
+        {
+            self.signal.mark();
+        }
+        let wants_more = reader.unmet().div_ceil(2) > self.shown.load(Ordering::Relaxed);
+        let is_stale = wants_more || self.signal.flag.load(Ordering::Relaxed);
+        if !is_stale && reader.progress().is_greeted.load(Ordering::Relaxed) {
+            return false;
+        }
+        let turn = |pump: &mut Pump<T>, cx: &mut Context<'_>| {
+            // It looks at its lane next in any case, and needs no wake for what it pumps.
+            reader.stop_waiting();
+            if !is_stale {
+                let greeted = catch(|| pump.greet_one(&self.fanout, reader.progress()));
+                greeted.unwrap_or_else(|panic| {
+                    self.fanout.append(reader.progress(), &mut Vec::new(), Some(Err(panic)))
+                });
+                pump.portion.clear();
+            } else if self.is_detached.load(Ordering::Relaxed) {
+                TimerHome::detached(|| self.pump(pump, cx, credit));
+            } else {
+                self.pump(pump, cx, credit);
+            }
+        };
+        self.pump.run(waker, turn).is_some()
     }
 }
 
@@ -402,16 +419,25 @@ impl<T> Source for Member<T> {
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let this = self.get_mut();
-        let credit = credit.draining(credit.is_draining() && ready!(this.membership.drain(cx)));
+        let Self { reader: Some(reader), membership, .. } = self.get_mut() else {
+            return Poll::Ready(Signal::Complete);
+        };
+        let leaves = credit.stage().is_draining() && ready!(membership.drain(cx, credit));
+        let credit = if leaves { credit } else { credit.at_stage(StopStage::Running) };
         loop {
-            if let Poll::Ready(signal) = Pin::new(&mut this.reader).poll_signal(cx, credit) {
+            if let Poll::Ready(signal) = Pin::new(&mut *reader).poll_signal(cx, credit) {
+                if !matches!(signal, Signal::Next(..)) {
+                    membership.hub.reports.pass_at_end(credit.budget());
+                }
                 return Poll::Ready(signal);
             }
-            if !this.pump(cx.waker(), credit) {
+            if credit.is_probing() || !membership.hub.serve(reader, cx.waker(), credit) {
                 return Poll::Pending;
             }
-            ready!(credit.spend(cx));
+            // What it has just pumped is not kept waiting for the budget.
+            if credit.spend(cx).is_pending() && !(credit.is_open() && reader.backlog() > 0) {
+                return Poll::Pending;
+            }
         }
     }
 
@@ -424,14 +450,33 @@ impl<T> Source for Member<T> {
     ) -> Run<Error> {
         loop {
             if let Some(run) = just_one(self.as_mut(), cx, credit, each)
-                .or_else(|| self.reader.run_batch(cx, credit, each))
+                .or_else(|| self.reader.as_mut()?.run_batch(cx, credit, each))
             {
                 return run;
             }
         }
     }
 
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        this.reader = None;
+        let taken = this.upstream.lock().take();
+        if let Some(mut upstream) = this.membership.leave().or(taken)
+            && upstream.as_mut().poll_cancel(cx, credit).is_pending()
+        {
+            *this.upstream.lock() = Some(upstream);
+            return Poll::Pending;
+        }
+        Poll::Ready(())
+    }
+
+    /// What upstream has accepted counts once the stop has reached it.
     fn backlog(&self) -> usize {
-        self.reader.backlog()
+        let hub = &self.membership.hub;
+        let is_stopping = self.membership.stop != Stop::No && hub.members.lock().stopping;
+        let upstream =
+            |pump: &mut Pump<T>| pump.upstream.as_ref().map_or(0, |source| source.backlog());
+        let upstream = if is_stopping { hub.pump.visit(upstream) } else { None };
+        self.reader.as_ref().map_or(0, Reader::backlog) + upstream.unwrap_or(0)
     }
 }

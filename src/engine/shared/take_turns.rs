@@ -1,10 +1,9 @@
 //! An input that several tasks take turns to poll, with no task of its own.
 
 use crate::core::sync::Lock;
-use std::sync::Arc;
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Waker};
 
-/// Holds a state that is taken out of the lock to be used, so that nobody ever blocks on it.
+/// Holds state that is taken out of the lock to be used, so that nobody ever blocks on it.
 pub struct TakeTurns<B> {
     slot: Lock<Slot<B>>,
     /// Wakes every runner, since the one that polled last may never poll again.
@@ -44,63 +43,21 @@ impl<B> TakeTurns<B> {
         Some(turn(out.1.as_mut()?, &mut Context::from_waker(&self.everyone)))
     }
 
+    /// Runs with the state if it is at hand.
+    pub fn visit<R>(&self, turn: impl FnOnce(&mut B) -> R) -> Option<R> {
+        self.run(&self.everyone, |state, _| turn(state))
+    }
+
     #[cold]
     fn take_or_wait(&self, runner: &Waker) -> Option<Box<B>> {
         // Cloned, and dropped if it is not needed, outside the lock.
         let runner = runner.clone();
         let mut slot = self.slot.lock();
-        if slot.state.is_none() && !slot.latecomers.iter().any(|known| known.will_wake(&runner)) {
+        if slot.state.is_none()
+            && !slot.latecomers.iter().rev().take(8).any(|known| known.will_wake(&runner))
+        {
             slot.latecomers.push(runner);
         }
         slot.state.take()
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum Side {
-    Outer,
-    Inner,
-}
-
-#[derive(Default)]
-struct SideWakers(Lock<[Option<Waker>; 2]>);
-
-impl Wake for SideWakers {
-    fn wake(self: Arc<Self>) {
-        let wakers = std::mem::take(&mut *self.0.lock());
-        wakers.into_iter().flatten().for_each(Waker::wake);
-    }
-}
-
-/// A relay between an operator and a part of it that was handed to the user.
-pub struct TwoSides<B> {
-    relay: TakeTurns<B>,
-    wakers: Arc<SideWakers>,
-}
-
-impl<B> TwoSides<B> {
-    pub fn new(state: B) -> Arc<Self> {
-        let wakers = Arc::<SideWakers>::default();
-        Arc::new(Self { relay: TakeTurns::new(state, wakers.clone().into()), wakers })
-    }
-
-    /// Runs with the state, after noting whom to wake for `side`.
-    pub fn run<R>(
-        &self,
-        side: Side,
-        cx: &mut Context<'_>,
-        turn: impl FnOnce(&mut B, &mut Context<'_>) -> R,
-    ) -> Option<R> {
-        let side = side as usize;
-        if !self.wakers.0.lock()[side].as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
-            let waker = cx.waker().clone();
-            let _stale = self.wakers.0.lock()[side].replace(waker);
-        }
-        self.relay.run(cx.waker(), turn)
-    }
-
-    /// Runs with the state if it is at hand.
-    pub fn visit<R>(&self, turn: impl FnOnce(&mut B) -> R) -> Option<R> {
-        self.relay.run(&self.relay.everyone, |state, _| turn(state))
     }
 }

@@ -1,23 +1,22 @@
-//! Sends items through a `Stream -> Stream` function, while demand and errors go around it.
+//! Sends items through code that sees a plain stream, while demand and errors go around it.
 
-use super::take_turns::{Side, TwoSides};
-use crate::core::Budget;
-use crate::engine::source::simple::FromStream;
+use super::two_sides::{SharedInput, Side, TwoSides};
+use crate::core::Reports;
 use crate::operator::prelude::*;
+use crate::operator::root::LoopBudget;
 use futures_core::Stream;
+use std::fmt;
 use std::sync::Arc;
 
 struct Shared<S, T, E> {
-    input: Pin<Box<Input<S, E>>>,
+    source: SharedInput<S, E>,
     /// Downstream's demand. What was read and not emitted widens it, as behind a filter.
     demand: usize,
-    read: usize,
-    emitted: usize,
-    draining: bool,
-    budget: isize,
-    /// The stream waits for an item, so a closed poll must not take its place.
-    waiting: bool,
+    widening: Widening,
+    stage: StopStage,
+    budget: LoopBudget,
     held: Option<T>,
+    reports: Arc<Reports>,
 }
 
 impl<T, E, S: Source<Item = T, Error = E>> Shared<S, T, E> {
@@ -25,78 +24,95 @@ impl<T, E, S: Source<Item = T, Error = E>> Shared<S, T, E> {
         if self.held.is_some() {
             return Poll::Ready(self.held.take());
         }
-        let demand = self.demand.max(1).saturating_add(self.read.saturating_sub(self.emitted));
-        let polled = Budget::across_polls(&mut self.budget, cx, |cx, credit| {
-            self.input.as_mut().pull(cx, credit.draining(self.draining), Ask::open(demand))
+        let polled = self.budget.poll(cx, |cx, credit| {
+            let credit =
+                self.widening.apply(credit.at_stage(self.stage).with_demand(self.demand.max(1)));
+            let polled = self.source.pull(cx, credit, Ask::open(credit.demand()));
+            self.reports.collect(credit.budget());
+            polled
         });
-        self.waiting = polled.is_pending();
-        self.read = self.read.saturating_add(polled.is_ready().into());
+        if polled.is_ready() && self.demand != UNBOUNDED {
+            self.widening.dropped();
+        }
         polled
     }
 
     /// Keeps the input running while the stream is not reading it.
     fn poll_closed(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) {
-        let was_live = self.input.is_live();
-        if !self.waiting {
-            self.input.as_mut().poll_closed(cx, credit, credit.demand());
+        let was_live = self.source.input.is_live();
+        if !self.source.is_awaited() {
+            let _no_item = self.source.pull(cx, credit, Ask::closed(credit.demand()));
         } else if let Poll::Ready(item @ Some(_)) = self.pull(cx) {
             self.held = item;
             cx.waker().wake_by_ref();
         }
-        if was_live && !self.input.is_live() {
+        if was_live && !self.source.input.is_live() {
             cx.waker().wake_by_ref();
         }
     }
 }
 
-/// The items of a flux as a plain stream, for [`via_stream`](crate::Flux::via_stream). It ends when
-/// the flux completes or fails.
+/// The items of a flux as a plain stream, for [`via_stream`](crate::Flux::via_stream) and
+/// [`generate_from`](crate::Flux::generate_from). It ends when the flux completes or fails.
+#[must_use = "streams do nothing unless polled"]
 pub struct Items<S, T, E>(Arc<TwoSides<Shared<S, T, E>>>);
+
+impl<T, E, S: Source<Item = T, Error = E>> Items<S, T, E> {
+    /// The next item. Dropping the future loses nothing.
+    #[allow(clippy::should_implement_trait)]
+    pub fn next(&mut self) -> futures_util::stream::Next<'_, Self> {
+        futures_util::StreamExt::next(self)
+    }
+}
 
 impl<T, E, S: Source<Item = T, Error = E>> Stream for Items<S, T, E> {
     type Item = T;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        self.0.run(Side::Inner, cx, Shared::pull).unwrap_or(Poll::Pending)
+        self.0.run(Side::Inner, cx, Shared::pull)
+    }
+}
+
+impl<S, T, E> fmt::Debug for Items<S, T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Items").finish_non_exhaustive()
     }
 }
 
 pin_project! {
-    pub struct ViaStream<S, T, E, St, U> {
+    pub struct ViaStream<S, T, E, O> {
         #[pin]
-        output: Input<FromStream<St, U>, std::convert::Infallible>,
+        output: Input<O, E>,
         shared: Arc<TwoSides<Shared<S, T, E>>>,
-        emitted: usize,
+        reports: Arc<Reports>,
         // What the stream was last told.
-        told: (usize, bool),
+        told: (usize, StopStage),
     }
 }
 
-impl<S, T, E, St, U> ViaStream<S, T, E, St, U> {
-    pub fn new(source: Option<S>, through: impl FnOnce(Items<S, T, E>) -> St) -> Self {
-        let input = Box::pin(Input::new(source));
-        let shared = Shared {
-            input,
-            demand: 0,
-            read: 0,
-            emitted: 0,
-            draining: false,
-            budget: Budget::FULL,
-            waiting: false,
+impl<S, T, E, O> ViaStream<S, T, E, O> {
+    pub fn new(source: Option<S>, through: impl FnOnce(Items<S, T, E>) -> O) -> Self {
+        let (reports, told) = (Arc::<Reports>::default(), (0, StopStage::Running));
+        let shared = TwoSides::new(source, |source| Shared {
+            source,
+            demand: told.0,
+            widening: Widening::default(),
+            stage: told.1,
+            budget: LoopBudget::NEW,
             held: None,
-        };
-        let shared = TwoSides::new(shared);
-        let output = Input::new(Some(FromStream::new(through(Items(shared.clone())))));
-        Self { output, shared, emitted: 0, told: (0, false) }
+            reports: reports.clone(),
+        });
+        let output = Input::new(Some(through(Items(shared.clone()))));
+        Self { output, shared, reports, told }
     }
 }
 
-impl<T, E, S, St, U> Source for ViaStream<S, T, E, St, U>
+impl<T, E, S, O> Source for ViaStream<S, T, E, O>
 where
     S: Source<Item = T, Error = E>,
-    St: Stream<Item = Result<U, std::convert::Infallible>>,
+    O: Source<Error = E>,
 {
-    type Item = U;
+    type Item = O::Item;
     type Error = E;
 
     fn poll_signal<'c>(
@@ -105,35 +121,47 @@ where
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let mut this = self.project();
-        let terms = (credit.demand(), credit.is_draining());
+        let terms = (credit.demand(), credit.stage());
         if terms != *this.told {
-            this.shared.visit(|shared| {
-                *this.told = terms;
-                (shared.demand, shared.draining, shared.emitted) =
-                    (terms.0, terms.1, *this.emitted);
-            });
+            this.shared
+                .visit(|shared| (*this.told, (shared.demand, shared.stage)) = (terms, terms));
         }
-        if let Poll::Ready(Signal::Next(item, token)) =
-            this.output.as_mut().forward(cx, credit.for_inner())
-        {
-            *this.emitted = this.emitted.saturating_add(1);
+        let polled = this.output.as_mut().pull(cx, credit.for_inner(), Ask::like(credit));
+        this.reports.pass_drops(credit.budget());
+        if let (Poll::Ready(Some(item)), Some(token)) = (polled, credit.token()) {
+            if credit.demand() != UNBOUNDED {
+                this.shared.visit(|shared| shared.widening.emitted_later());
+            }
             return Poll::Ready(Signal::Next(item, token));
         }
-        let polled = this.shared.run(Side::Outer, cx, |shared, cx| {
-            if !this.output.is_live() {
-                return Poll::Ready(shared.input.as_mut().finish().into());
+        this.shared.run(Side::Outer, cx, |shared, cx| {
+            if this.output.is_live() {
+                shared.poll_closed(cx, credit);
+                return Poll::Pending;
             }
-            shared.poll_closed(cx, credit);
-            Poll::Pending
-        });
-        polled.unwrap_or(Poll::Pending)
+            ready!(shared.source.input.as_mut().poll_cancel(cx, credit));
+            this.reports.pass_at_end(credit.budget());
+            Poll::Ready(this.output.take_end().and(shared.source.input.as_mut().take_end()).into())
+        })
+    }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.project();
+        this.output.drop_source();
+        this.shared.run(Side::Outer, cx, |shared, cx| {
+            shared.held = None;
+            shared.source.input.as_mut().poll_cancel(cx, credit)
+        })
     }
 
     fn backlog(&self) -> usize {
-        self.output.backlog()
-            + self
-                .shared
-                .visit(|shared| usize::from(shared.held.is_some()) + shared.input.backlog())
-                .unwrap_or(0)
+        let upstream = |shared: &mut Shared<S, T, E>| {
+            usize::from(shared.held.is_some()) + shared.source.input.backlog()
+        };
+        self.output.backlog() + self.shared.visit(upstream).unwrap_or(0)
+    }
+
+    fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {
+        self.shared.visit(|shared| shared.source.input.as_mut().visit_deadlines(visit))?
     }
 }

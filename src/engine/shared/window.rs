@@ -1,17 +1,18 @@
 //! Consecutive sub-sources. The outer source and the open window share the input, so either can be
 //! read while the other is left alone or dropped.
 
-use super::take_turns::{Side, TwoSides};
+use super::two_sides::{SharedInput, Side, TwoSides};
 use crate::core::Error;
 use crate::operator::input::emit_held;
 use crate::operator::prelude::*;
+use crate::operator::time_slice::TimeSlice;
 use crate::queue::fanout::{Overflow, QueueSender, Reader};
 use crate::rt::Alarm;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 struct Cutter<S, T> {
-    input: Pin<Box<Input<S, Error>>>,
+    source: SharedInput<S, Error>,
     size: usize,
     wait: Option<Duration>,
     /// The open window, and how many more items it takes.
@@ -23,9 +24,10 @@ struct Cutter<S, T> {
     unsent: Option<Reader<T>>,
     /// Dies with the outer source.
     outer: Weak<()>,
-    /// One side waits for an item, so a closed poll by the other must not take its place.
-    waiting: Option<Ask>,
+    /// What the outer source was last told.
+    stage: StopStage,
     alarm: Alarm,
+    slice: TimeSlice,
 }
 
 impl<S, T> Cutter<S, T> {
@@ -38,29 +40,57 @@ impl<S, T> Cutter<S, T> {
         if let Some((window, _)) = self.open.take() {
             window.close(end);
         }
-        if self.outer.strong_count() == 0 {
-            self.input.set(Input::Ended);
+    }
+
+    /// Whether neither the outer source nor a window will read the input again.
+    fn is_deserted(&self) -> bool {
+        self.outer.strong_count() == 0
+            && self.open.as_ref().is_none_or(|(window, _)| window.0.readers() == 0)
+    }
+
+    fn drop_if_deserted(&mut self) {
+        if self.is_deserted() {
+            self.source.input.as_mut().drop_source();
         }
     }
 }
 
 impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
+    fn cancel_if_deserted(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        if self.is_deserted() {
+            self.source.input.as_mut().poll_cancel(cx, credit)
+        } else {
+            Poll::Ready(())
+        }
+    }
+
     /// Moves one item into a window, or closes one.
     fn advance(&mut self, cx: &mut Context<'_>, credit: Credit<'_>, ask: Ask) -> Poll<()> {
-        if let Some(wait) = self.wait.filter(|_| self.open.is_some())
-            && self.alarm.poll_wait(cx, &mut self.since, wait).is_ready()
-        {
+        let wait = self.wait.filter(|_| self.open.is_some());
+        if wait.is_some_and(|wait| self.alarm.poll_wait(cx, &mut self.since, wait).is_ready()) {
             self.close(Ok(()));
             return Poll::Ready(());
         }
-        let ask = self.waiting.filter(|_| !ask.is_open()).unwrap_or(ask);
-        let pulled = self.input.as_mut().pull(cx, credit, ask);
-        self.waiting = (pulled.is_pending() && ask.is_open()).then_some(ask);
-        let Some(item) = ready!(pulled) else {
-            let end = self.input.as_mut().finish();
-            self.close(end.clone());
-            end.unwrap_or_else(|error| self.input.as_mut().fail(error));
-            return Poll::Ready(());
+        let pull = |cx: &mut Context<'_>| self.source.pull(cx, credit, ask);
+        let item = match self.slice.poll_with(cx, credit, 1024, pull, Poll::is_pending) {
+            Poll::Ready(Some(item)) => item,
+            Poll::Ready(None) => {
+                let end = self.source.input.as_mut().take_end();
+                self.close(end.clone());
+                end.unwrap_or_else(|error| self.source.input.as_mut().fail(cx, credit, error));
+                return Poll::Ready(());
+            }
+            // Under a graceful stop, a timed window ends once its input is idle.
+            Poll::Pending
+                if wait.is_some()
+                    && self.stage.is_draining()
+                    && self.source.is_awaited()
+                    && !credit.is_spent() =>
+            {
+                self.close(Ok(()));
+                return Poll::Ready(());
+            }
+            Poll::Pending => return Poll::Pending,
         };
         let (window, left) = self.open.get_or_insert_with(|| {
             let (window, reader) = QueueSender::pair(self.size, Overflow::Wait);
@@ -84,21 +114,20 @@ pub struct Windows<S, T>(Arc<TwoSides<Cutter<S, T>>>, Option<Arc<()>>);
 impl<S, T> Windows<S, T> {
     pub fn new(source: Option<S>, size: usize, wait: Option<Duration>) -> Self {
         let alive = Arc::new(());
-        Self(
-            TwoSides::new(Cutter {
-                input: Box::pin(Input::new(source)),
-                size,
-                wait,
-                open: None,
-                since: None,
-                count: 0,
-                unsent: None,
-                outer: Arc::downgrade(&alive),
-                waiting: None,
-                alarm: Alarm::default(),
-            }),
-            Some(alive),
-        )
+        let cutter = |source| Cutter {
+            source,
+            size,
+            wait,
+            open: None,
+            since: None,
+            count: 0,
+            unsent: None,
+            outer: Arc::downgrade(&alive),
+            stage: StopStage::Running,
+            alarm: Alarm::default(),
+            slice: TimeSlice::TIGHT,
+        };
+        Self(TwoSides::new(source, cutter), Some(alive))
     }
 }
 
@@ -111,17 +140,25 @@ impl<T, S: Source<Item = T, Error = Error>> Source for Windows<S, T> {
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let polled = self.0.run(Side::Outer, cx, |cutter, cx| {
+        self.0.run(Side::Outer, cx, |cutter, cx| {
+            cutter.stage = credit.stage();
             loop {
                 if let Some(Signal::Next(items, token)) =
                     emit_held::<_, ()>(&mut cutter.unsent, credit)
                 {
-                    let window = Window { items, number: cutter.count, cutter: self.0.clone() };
-                    return Poll::Ready(Signal::Next(window, token));
+                    let (items, cutter, number) = (Some(items), self.0.clone(), cutter.count);
+                    return Poll::Ready(Signal::Next(
+                        Window { items, number, cutter, end: None },
+                        token,
+                    ));
                 }
-                if !cutter.input.is_live() {
+                if !cutter.source.input.is_live() {
                     let all_sent = cutter.unsent.is_none();
-                    return if all_sent { cutter.input.as_mut().poll_end() } else { Poll::Pending };
+                    return if all_sent {
+                        cutter.source.input.as_mut().poll_end()
+                    } else {
+                        Poll::Pending
+                    };
                 }
                 let wanted =
                     credit.demand().saturating_mul(cutter.size).saturating_add(cutter.left());
@@ -130,12 +167,27 @@ impl<T, S: Source<Item = T, Error = Error>> Source for Windows<S, T> {
                     ready!(credit.spend(cx));
                 }
             }
-        });
-        polled.unwrap_or(Poll::Pending)
+        })
+    }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        this.1 = None;
+        this.0.run(Side::Outer, cx, |cutter, cx| {
+            cutter.unsent = None;
+            cutter.cancel_if_deserted(cx, credit)
+        })
     }
 
     fn backlog(&self) -> usize {
-        self.0.visit(|cutter| cutter.input.backlog()).unwrap_or(0)
+        let backlog = |cutter: &mut Cutter<S, T>| {
+            cutter.unsent.as_ref().map_or(0, Reader::backlog) + cutter.source.input.backlog()
+        };
+        self.0.visit(backlog).unwrap_or(0)
+    }
+
+    fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<Error> {
+        self.0.visit(|cutter| cutter.source.input.as_mut().visit_deadlines(visit))?
     }
 }
 
@@ -143,17 +195,55 @@ impl<S, T> Drop for Windows<S, T> {
     fn drop(&mut self) {
         self.1 = None;
         self.0.visit(|cutter| {
-            if cutter.open.as_ref().is_none_or(|(window, _)| window.0.readers() == 0) {
-                cutter.close(Ok(()));
-            }
+            cutter.unsent = None;
+            cutter.drop_if_deserted();
         });
     }
 }
 
-pub struct Window<S, T> {
-    items: Reader<T>,
-    number: u64,
-    cutter: Arc<TwoSides<Cutter<S, T>>>,
+pin_project! {
+    pub struct Window<S, T> {
+        items: Option<Reader<T>>,
+        number: u64,
+        cutter: Arc<TwoSides<Cutter<S, T>>>,
+        end: Option<Result<(), Error>>,
+    }
+
+    impl<S, T> PinnedDrop for Window<S, T> {
+        fn drop(this: Pin<&mut Self>) {
+            let this = this.project();
+            *this.items = None;
+            this.cutter.visit(Cutter::drop_if_deserted);
+        }
+    }
+}
+
+impl<T, S: Source<Item = T, Error = Error>> Window<S, T> {
+    fn advance<'c>(
+        &mut self,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Poll<Signal<'c, T, Error>> {
+        let Some(items) = &mut self.items else { return Poll::Ready(Signal::Complete) };
+        loop {
+            if let Poll::Ready(signal) = Pin::new(&mut *items).poll_signal(cx, credit) {
+                return Poll::Ready(signal);
+            }
+            ready!(self.cutter.run(Side::Inner, cx, |cutter, cx| {
+                if cutter.count != self.number || cutter.open.is_none() {
+                    return Poll::Pending;
+                }
+                let ask = Ask::new(credit.demand().min(cutter.left()), credit.is_open());
+                // The input is no inner flux, even if this window is one. A stop reaches the outer
+                // source, unless that is gone.
+                let stage =
+                    if cutter.outer.strong_count() > 0 { cutter.stage } else { credit.stage() };
+                ready!(cutter.advance(cx, credit.at_stage(stage), ask));
+                let _may_go_on = cutter.cancel_if_deserted(cx, credit);
+                Poll::Ready(())
+            }));
+        }
+    }
 }
 
 impl<T, S: Source<Item = T, Error = Error>> Source for Window<S, T> {
@@ -161,27 +251,20 @@ impl<T, S: Source<Item = T, Error = Error>> Source for Window<S, T> {
     type Error = Error;
 
     fn poll_signal<'c>(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let this = self.get_mut();
-        loop {
-            if let Poll::Ready(signal) = Pin::new(&mut this.items).poll_signal(cx, credit) {
-                return Poll::Ready(signal);
-            }
-            let advanced = this.cutter.run(Side::Inner, cx, |cutter, cx| {
-                if cutter.count != this.number || cutter.open.is_none() {
-                    return Poll::Pending;
-                }
-                let wanted = credit.demand().min(cutter.left());
-                cutter.advance(cx, credit, Ask::new(wanted, credit.is_open()))
-            });
-            ready!(advanced.unwrap_or(Poll::Pending));
-        }
+        cancel_at_end!(self, cx, credit, self.as_mut().get_mut().advance(cx, credit))
+    }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.project();
+        *this.items = None;
+        this.cutter.run(Side::Inner, cx, |cutter, cx| cutter.cancel_if_deserted(cx, credit))
     }
 
     fn backlog(&self) -> usize {
-        self.items.backlog()
+        self.items.as_ref().map_or(0, Reader::backlog)
     }
 }

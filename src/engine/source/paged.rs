@@ -56,6 +56,13 @@ where
         next.map_or(Poll::Pending, Poll::Ready)
     }
 
+    fn poll_cancel(self: Pin<&mut Self>, _: &mut Context<'_>, _: Credit<'_>) -> Poll<()> {
+        let mut this = self.project();
+        this.fetching.set(None);
+        *this.page = Default::default();
+        Poll::Ready(())
+    }
+
     fn backlog(&self) -> usize {
         self.page.len()
     }

@@ -7,51 +7,58 @@ pin_project! {
     /// Makes a source at the first demand, and another whenever `again` asks for one.
     ///
     /// `again` sees how a run ended and whether it had items, and gives the pause before the next.
-    pub struct Restart<F, P, S> {
+    pub struct Restart<F, P, S, E> {
         factory: F,
         again: P,
         #[pin]
-        run: Option<S>,
+        run: Input<S, E>,
+        // Whether no run follows the first, so that the deadlines of that bind the consumer.
+        is_once: bool,
         had_items: bool,
         pause: Option<Deadline>,
         alarm: Alarm,
     }
 }
 
-impl<F, P, S> Restart<F, P, S> {
+impl<F, P, S, E> Restart<F, P, S, E> {
     pub fn new(factory: F, again: P) -> Self {
-        Self { factory, again, run: None, had_items: false, pause: None, alarm: Alarm::default() }
+        let (run, alarm) = (Input::new(None), Alarm::default());
+        Self { factory, again, run, is_once: false, had_items: false, pause: None, alarm }
+    }
+
+    pub fn once(factory: F, never_again: P) -> Self {
+        Self { is_once: true, ..Self::new(factory, never_again) }
     }
 }
 
-impl<F, P, S> Restart<F, P, S>
+impl<F, P, S, E> Restart<F, P, S, E>
 where
     F: FnMut() -> Option<S>,
-    P: FnMut(&Result<(), S::Error>, bool) -> Option<Duration>,
-    S: Source,
+    P: FnMut(&Result<(), E>, bool) -> Option<Duration>,
+    S: Source<Error = E>,
 {
     /// Makes the next source, unless one is running or there is to be none.
     #[inline]
     fn start(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
         let mut this = self.project();
-        if this.run.is_none() && !credit.is_draining() {
+        if !this.run.is_live() && !credit.is_draining() {
             if credit.demand() == 0 {
                 return Poll::Pending;
             }
             if let Some(pause) = *this.pause {
                 ready!(this.alarm.poll(cx, pause));
             }
-            this.run.set((this.factory)());
+            *this.pause = None;
+            this.run.set(Input::new((this.factory)()));
         }
         Poll::Ready(())
     }
 
-    /// Drops the source, and says whether another follows.
-    fn goes_on(self: Pin<&mut Self>, end: &Result<(), S::Error>, credit: Credit<'_>) -> bool {
-        let mut this = self.project();
-        this.run.set(None);
-        let pause =
-            (this.again)(end, std::mem::take(this.had_items)).filter(|_| !credit.is_draining());
+    /// Says whether another source follows.
+    fn goes_on(self: Pin<&mut Self>, end: &Result<(), E>, credit: Credit<'_>) -> bool {
+        let this = self.project();
+        let pause = (this.again)(end, std::mem::take(this.had_items))
+            .filter(|_| !credit.stage().is_draining());
         *this.pause = pause
             .filter(|pause| !pause.is_zero())
             .map(|pause| Deadline::after(this.alarm.now(), pause));
@@ -59,14 +66,14 @@ where
     }
 }
 
-impl<F, P, S> Source for Restart<F, P, S>
+impl<F, P, S, E> Source for Restart<F, P, S, E>
 where
     F: FnMut() -> Option<S>,
-    P: FnMut(&Result<(), S::Error>, bool) -> Option<Duration>,
-    S: Source,
+    P: FnMut(&Result<(), E>, bool) -> Option<Duration>,
+    S: Source<Error = E>,
 {
     type Item = S::Item;
-    type Error = S::Error;
+    type Error = E;
 
     #[inline]
     fn poll_signal<'c>(
@@ -77,8 +84,10 @@ where
         loop {
             ready!(self.as_mut().start(cx, credit));
             let this = self.as_mut().project();
-            let Some(run) = this.run.as_pin_mut() else { return Poll::Ready(Signal::Complete) };
-            let end = match ready!(run.poll_signal(cx, credit)) {
+            if !this.run.is_live() {
+                return Poll::Ready(Signal::Complete);
+            }
+            let end = match ready!(this.run.forward(cx, credit)) {
                 Signal::Error(error) => Err(error),
                 Signal::Complete => Ok(()),
                 next => {
@@ -99,11 +108,13 @@ where
         cx: &mut Context<'_>,
         credit: Credit<'_>,
         each: &mut impl FnMut(S::Item) -> bool,
-    ) -> Run<S::Error> {
+    ) -> Run<E> {
         while self.as_mut().start(cx, credit).is_ready() {
             let (this, mut had_items) = (self.as_mut().project(), false);
-            let Some(run) = this.run.as_pin_mut() else { return Run::Ended(Ok(())) };
-            let run = run.poll_run(cx, credit, &mut noting(&mut had_items, each));
+            if !this.run.is_live() {
+                return Run::Ended(Ok(()));
+            }
+            let run = this.run.forward_run(cx, credit, &mut noting(&mut had_items, each));
             *this.had_items |= had_items;
             match run {
                 Run::Ended(end) if self.as_mut().goes_on(&end, credit) => {}
@@ -116,7 +127,16 @@ where
         Run::Waiting
     }
 
+    /// An attempt that waits for its turn counts as one item.
     fn backlog(&self) -> usize {
-        self.run.as_ref().map_or(0, S::backlog)
+        usize::from(self.pause.is_some()) + self.run.backlog()
     }
+
+    #[inline]
+    fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {
+        let this = self.project();
+        if *this.is_once { this.run.visit_deadlines(visit) } else { None }
+    }
+
+    forward!(run: poll_cancel, accepts_nothing);
 }

@@ -1,13 +1,7 @@
-use super::{Fanout, Refusal, State, Wakes};
+use super::shared::{Fanout, Refusal, State, Waiter};
+use super::wakes::Wakes;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-
-pub(super) struct Waiter {
-    pub need: usize,
-    pub is_sink: bool,
-    /// `None` once it has been woken to look for itself.
-    pub waker: Option<Waker>,
-}
 
 /// A place in line for room, and then the room itself. Dropping it gives up either.
 ///
@@ -147,6 +141,12 @@ impl<T> Claim<T> {
 }
 
 impl<T> Fanout<T> {
+    /// Makes a slot beyond the bound, for one delivery.
+    #[cold]
+    pub fn overbook(&self) {
+        self.update(|state, _| state.reserved += 1);
+    }
+
     /// Gives back a slot from [`Claim::use_slot`] that no delivery will use.
     #[cold]
     pub fn unreserve(&self) {

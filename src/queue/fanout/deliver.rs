@@ -1,28 +1,24 @@
 //! How one item gets into every lane.
 
 use super::lane::Lane;
-use super::{Fanout, Refusal, State, Wakes};
+use super::shared::{Fanout, Refusal, State};
+use super::wakes::Wakes;
 
 impl<T> Fanout<T> {
-    /// Gives one of `copies` to each reader, or none to any. A refusal hands back the first.
-    /// `reserved` uses up a claimed slot. A refusal of `None` means that there were too few copies.
+    /// Gives one of `copies` to each reader, or none to any. `reserved` uses up a claimed slot. A
+    /// refusal of `None` means that there were too few copies.
     #[inline(always)]
-    pub fn deliver(
-        &self,
-        mut copies: impl AsMut<[Option<T>]>,
-        reserved: bool,
-    ) -> Result<(), (T, Option<Refusal>)> {
-        if !reserved && self.deliver_if_clear(copies.as_mut()) {
+    pub fn deliver(&self, copies: &mut [Option<T>], reserved: bool) -> Result<(), Option<Refusal>> {
+        if !reserved && self.deliver_if_clear(copies) {
             return Ok(());
         }
-        self.deliver_slowly(copies, reserved)
+        self.deliver_with_checks(copies, reserved).ok_or(None)?.map_err(Some)
     }
 
     /// Takes all of `copies`, or none unless it is known that they need no check and no wake.
     #[inline(always)]
-    pub fn deliver_if_clear(&self, copies: &mut [Option<T>]) -> bool {
-        // All else waits for the producer, so it stands back only briefly.
-        let state = &mut *self.state.lock_busy(4);
+    fn deliver_if_clear(&self, copies: &mut [Option<T>]) -> bool {
+        let state = &mut *self.state.lock_busy();
         if state.clear == 0 || state.lanes.len() != copies.len() {
             return false;
         }
@@ -33,20 +29,6 @@ impl<T> Fanout<T> {
             }
         }
         true
-    }
-
-    // It takes the copies by value, so that the quick way can keep them in registers.
-    #[inline(never)]
-    fn deliver_slowly(
-        &self,
-        mut copies: impl AsMut<[Option<T>]>,
-        reserved: bool,
-    ) -> Result<(), (T, Option<Refusal>)> {
-        match (self.deliver_with_checks(copies.as_mut(), reserved), copies.as_mut()[0].take()) {
-            (Some(Err(refusal)), Some(item)) => Err((item, Some(refusal))),
-            (None, Some(item)) => Err((item, None)),
-            _ => Ok(()),
-        }
     }
 
     /// What a policy evicts is left in `copies`.
@@ -94,7 +76,10 @@ impl<T> Fanout<T> {
     /// [`deliver`](Self::deliver) where there is at most one reader.
     #[inline(always)]
     pub fn send(&self, item: T, reserved: bool) -> Result<(), (T, Refusal)> {
-        self.deliver([Some(item)], reserved)
-            .map_err(|(item, refusal)| (item, refusal.unwrap_or(Refusal::Full)))
+        let mut copy = [Some(item)];
+        match (self.deliver(&mut copy, reserved), copy) {
+            (Err(refusal), [Some(item)]) => Err((item, refusal.unwrap_or(Refusal::Full))),
+            _ => Ok(()),
+        }
     }
 }

@@ -1,4 +1,5 @@
-use super::Wakes;
+use super::wakes::Wakes;
+use crate::core::shrink::is_oversized;
 use crate::core::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
 use crate::core::{Error, demand_left};
 use std::sync::Arc;
@@ -33,6 +34,8 @@ pub struct ReadProgress {
     index: AtomicUsize,
     /// How many readers joined before this one.
     pub number: u64,
+    /// A hub has given it the replay. Only the pump touches this.
+    pub is_greeted: AtomicBool,
 }
 
 impl ReadProgress {
@@ -67,6 +70,8 @@ pub(super) struct Lane<T> {
     pub queue: Vec<T>,
     /// The items ahead of `queue`, in a lane that is read or evicted one item at a time.
     oldest: vec::IntoIter<T>,
+    /// The largest allocation that has gone round between the queue and the batch.
+    longest: usize,
     pub capacity: usize,
     pub overflow: Overflow,
     /// How many items have left the lane for the reader.
@@ -92,9 +97,11 @@ impl<T> Lane<T> {
                 target,
                 index: AtomicUsize::new(index),
                 number,
+                is_greeted: AtomicBool::new(false),
             }),
             queue: Vec::new(),
             oldest: vec::IntoIter::default(),
+            longest: 0,
             capacity,
             overflow,
             handed: 0,
@@ -135,6 +142,7 @@ impl<T> Lane<T> {
 
     /// Moves items into a reader's empty `batch`.
     pub fn hand_over(&mut self, batch: &mut vec::IntoIter<T>) {
+        self.longest = self.longest.max(self.queue.capacity());
         match self.overflow {
             // What the reader holds could not be evicted.
             Overflow::DropOldest => {
@@ -145,6 +153,19 @@ impl<T> Lane<T> {
             _ => refill(batch, &mut self.queue),
         }
         self.handed += batch.len() as u64;
+        // A reader that never runs dry has no other chance.
+        if is_oversized::<T>(batch.len() + self.len(), self.queue.capacity())
+            && self.queue.is_empty()
+        {
+            self.queue = Vec::new();
+        }
+    }
+
+    /// Frees what a burst has left of the queue, and of the reader's `batch`.
+    pub fn shrink_if_empty(&mut self, batch: &mut vec::IntoIter<T>) {
+        if self.len() + batch.len() == 0 && is_oversized::<T>(0, self.longest) {
+            (self.queue, self.oldest, *batch, self.longest) = Default::default();
+        }
     }
 
     pub fn backlog(&self) -> usize {

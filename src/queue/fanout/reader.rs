@@ -1,9 +1,10 @@
-use super::{Fanout, ReadProgress};
-use crate::core::run::Lent;
-use crate::core::sync::{BURST, Ordering, fence, spin};
-use crate::core::{Error, WINDOW, target};
+use super::lane::{Overflow, ReadProgress};
+use super::shared::Fanout;
+use crate::core::shrink::Shrink;
+use crate::core::sync::{Lock, Ordering, WakerCell, fence};
+use crate::core::{Error, target};
 use crate::operator::prelude::*;
-use crate::rt;
+use std::fmt;
 use std::sync::Arc;
 use std::task::Waker;
 use std::vec;
@@ -17,10 +18,28 @@ pub struct Reader<T> {
     /// The demand that its backlog did not cover, when it last had to wait.
     unmet: usize,
     draining: bool,
-    /// For how many more batches to keep its distance, since it met another thread at the lock.
-    wary: u8,
-    /// Whether the last batch was small, in a lane with room for a large one.
-    is_early: bool,
+    /// Where it goes when it is dropped, and under which number.
+    lender: Option<(Arc<Lender<T>>, u64)>,
+}
+
+/// Gets readers back when they are dropped, with the items that they have not read.
+pub struct Lender<T> {
+    returned: Lock<Vec<(u64, Reader<T>)>>,
+    /// Notified when one comes back.
+    pub changed: WakerCell,
+    /// Notified when one has read all there is, and waits for more.
+    pub went_idle: WakerCell,
+}
+
+impl<T> Lender<T> {
+    pub fn new() -> Arc<Self> {
+        let (returned, changed, went_idle) = Default::default();
+        Arc::new(Self { returned, changed, went_idle })
+    }
+
+    pub fn take_returned(&self) -> Vec<(u64, Reader<T>)> {
+        std::mem::take(&mut *self.returned.lock())
+    }
 }
 
 enum Found {
@@ -33,7 +52,7 @@ enum Found {
 impl<T> Unpin for Reader<T> {}
 
 impl<T> Reader<T> {
-    pub(super) fn new(fanout: Arc<Fanout<T>>, progress: Arc<ReadProgress>) -> Self {
+    fn new(fanout: Arc<Fanout<T>>, progress: Arc<ReadProgress>) -> Self {
         Self {
             fanout,
             progress,
@@ -41,9 +60,30 @@ impl<T> Reader<T> {
             taken: 0,
             unmet: 0,
             draining: false,
-            wary: 0,
-            is_early: false,
+            lender: None,
         }
+    }
+
+    pub(crate) fn lent_by(mut self, lender: Arc<Lender<T>>, number: u64) -> Self {
+        self.lender = Some((lender, number));
+        self
+    }
+
+    pub(crate) fn taken(&self) -> u64 {
+        self.taken
+    }
+
+    pub(crate) fn progress(&self) -> &ReadProgress {
+        &self.progress
+    }
+
+    /// Drops the next item, and says whether there was one.
+    pub(crate) fn discard_one(&mut self) -> bool {
+        if self.batch.len() == 0 {
+            self.fanout
+                .update(|state, _| state.lanes[self.progress.index()].hand_over(&mut self.batch));
+        }
+        self.take().is_some()
     }
 
     pub(crate) fn stop_waiting(&self) {
@@ -75,8 +115,8 @@ impl<T> Reader<T> {
         !self.progress.needs_attention() || self.attend()
     }
 
-    /// Hands out the rest of the batch. Where the consumer does not block, one fence at the end
-    /// will do. Elsewhere it might wait for a producer that has not heard of the room.
+    /// Hands out the rest of the batch. Each item is reported before the consumer sees it, since
+    /// that may block until a producer has used the room.
     #[inline(always)]
     pub(crate) fn run_batch(
         &mut self,
@@ -84,31 +124,13 @@ impl<T> Reader<T> {
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Option<Run<Error>> {
-        if credit.may_block() || !rt::never_blocks() {
-            return at_hand(|| self.take(), cx, credit, each);
-        }
-        let (progress, mut batch, mut taken) =
-            (&*self.progress, Lent::from(&mut self.batch), self.taken);
-        let next = || {
-            if progress.needs_attention() {
-                return None;
-            }
-            let item = batch.value.next()?;
-            taken += 1;
-            progress.taken.store(taken, Ordering::Relaxed);
-            Some(item)
-        };
-        let run = at_hand(next, cx, credit, each);
-        drop(batch);
-        self.taken = taken;
-        self.report();
-        run
+        at_hand(|| self.take(), cx, credit, each)
     }
 
     /// Tells waiting producers of the room that was made. False is an abort.
     #[cold]
     fn attend(&mut self) -> bool {
-        self.fanout.update_for_reader(&mut self.wary, |state, wakes| {
+        self.fanout.update(|state, wakes| {
             let is_aborted = state.lanes[self.progress.index()].aborted.is_some();
             self.progress.attention.store(is_aborted, Ordering::Relaxed);
             state.unblock(self.progress.index(), wakes);
@@ -117,10 +139,10 @@ impl<T> Reader<T> {
     }
 
     fn look(&mut self, cx: &Context<'_>, credit: Credit<'_>, waker: &mut Option<Waker>) -> Found {
-        self.draining = credit.is_draining();
-        self.fanout.update_for_reader(&mut self.wary, |state, wakes| {
+        self.draining = credit.stage().is_draining();
+        self.fanout.update(|state, wakes| {
             let index = self.progress.index();
-            if self.draining && state.lanes[index].is_live() {
+            if self.draining && state.lanes[index].is_live() && credit.is_draining() {
                 state.seal(index, Ok(()), wakes);
             }
             let lane = &mut state.lanes[index];
@@ -130,7 +152,6 @@ impl<T> Reader<T> {
             }
             if self.batch.len() == 0 && credit.is_open() {
                 lane.hand_over(&mut self.batch);
-                self.is_early = self.batch.len() < WINDOW && lane.capacity >= WINDOW;
             }
             if credit.is_open() && self.batch.len() > 0 {
                 return Found::Items;
@@ -146,6 +167,7 @@ impl<T> Reader<T> {
                 }
                 std::mem::swap(&mut lane.waker, waker);
             }
+            lane.shrink_if_empty(&mut self.batch);
             lane.hungry = credit.is_open();
             self.unmet = if lane.is_live() { lane.unmet() } else { 0 };
             Found::Nothing
@@ -167,7 +189,12 @@ impl<T> Reader<T> {
                     }
                 }
                 Found::End(end) => return Poll::Ready(end.into()),
-                Found::Nothing => return Poll::Pending,
+                Found::Nothing => {
+                    if let Some((lender, _)) = self.lender.as_ref().filter(|_| credit.is_open()) {
+                        lender.went_idle.notify();
+                    }
+                    return Poll::Pending;
+                }
                 Found::NeedsWaker => waker = Some(cx.waker().clone()),
             }
         }
@@ -185,8 +212,12 @@ impl<T> Source for Reader<T> {
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let this = self.get_mut();
+        if this.lender.is_some() {
+            // Whoever ends a pipeline must wait until its reader is back.
+            credit.expect_cleanup();
+        }
         this.progress.target.store(target(this.taken, credit.demand()), Ordering::Relaxed);
-        if credit.is_draining() == this.draining
+        if credit.stage().is_draining() == this.draining
             && let Some(signal) = this.emit(credit)
         {
             return Poll::Ready(signal);
@@ -207,12 +238,6 @@ impl<T> Source for Reader<T> {
             {
                 return run;
             }
-            // On the heels of a producer on another core, it would slow that down with each look.
-            if self.wary > 0 && self.is_early && self.batch.len() == 0 {
-                self.wary -= 1;
-                spin(BURST);
-                credit.charge(64);
-            }
         }
     }
 
@@ -223,6 +248,13 @@ impl<T> Source for Reader<T> {
 
 impl<T> Drop for Reader<T> {
     fn drop(&mut self) {
+        if let Some((lender, number)) = self.lender.take() {
+            let mut reader = Self::new(self.fanout.clone(), self.progress.clone());
+            (reader.batch, reader.taken) = (std::mem::take(&mut self.batch), self.taken);
+            reader.stop_waiting();
+            lender.returned.lock().push((number, reader));
+            return lender.changed.notify();
+        }
         let _lane = self.fanout.update(|state, wakes| {
             let index = self.progress.index();
             let waker = state.lanes[index].waker.take();
@@ -233,8 +265,21 @@ impl<T> Drop for Reader<T> {
             if let Some(moved) = state.lanes.get(index) {
                 moved.progress.move_to(index);
             }
+            state.lanes.shrink_after_burst();
             self.progress.move_to(usize::MAX);
             (lane, waker)
         });
+    }
+}
+
+impl<T> fmt::Debug for Reader<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("backlog", &self.backlog()).finish()
+    }
+}
+
+impl<T> Fanout<T> {
+    pub fn join(self: &Arc<Self>, capacity: usize, overflow: Overflow) -> Reader<T> {
+        Reader::new(self.clone(), self.add_lane(capacity, overflow))
     }
 }
