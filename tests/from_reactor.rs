@@ -107,8 +107,9 @@ fn recipes_give_the_right_results() {
         (values(Flux::defer(|| { note(0); a })).len(), noted.take()) => (3, vec![0]);
         (outcome(bad.materialize().inspect(|signal| note(signal.unwrap_or(0))).dematerialize()).1, noted.take()) => (Err("no"), vec![1, 0]);
         (run(m.inspect(|x| note(*x))), noted.take()) => (Ok(Some(1)), vec![1]);
-        values(a.delay_each(d).timestamp().pairwise().map(|(last, next)| (next.0 - last.0, next.1))) => [(d, 2), (d, 3)];
-        values(Flux::race_all([none, b].map(|flux| flux.switch_if_empty(Flux::never().fallible())))) => [4, 5];
+        values(Flux::defer(|| a.delay_each(d).timestamp().scan(rt::now(), |last, (now, x)| Some((now - std::mem::replace(last, now), x))))) => [(d, 1), (d, 2), (d, 3)];
+        values(Mono::from_try_future(Flux::merge_all([none, b].map(|mut flux| Mono::from_future(async move { flux.next().await?.ok().map(|first| flux.start_with([first])) }).filter_map(|flux| flux).fallible())).first()).filter_map(|flux| flux).flat_map_many(|flux| flux)) => [4, 5];
+        values(Mono::from_try_future(Flux::merge_all([none, numbers([])].map(|mut flux| Mono::from_future(async move { flux.next().await?.ok().map(|first| flux.start_with([first])) }).filter_map(|flux| flux).fallible())).first()).filter_map(|flux| flux).flat_map_many(|flux| flux)) => [0; 0];
         tally(Flux::iter([bad, b]).flat_map_unordered(2, Flux::materialize).delay_errors()) => (3, Err("no"));
         outcome(Flux::iter([bad, b]).flat_map_ordered(2, Flux::materialize).delay_errors()) => (vec![1, 4, 5], Err("no"));
         run(a.any(|x| x == 2)).unwrap() => true;
@@ -131,7 +132,7 @@ fn recipes_give_the_right_results() {
         values(none.first().map(Some).default_if_empty(None)) => [None];
         values(a.skip_while(|x| *x != 2)) => [2, 3];
         values(b.chain(a).chunks(UNBOUNDED).flat_map_iter(|all| BinaryHeap::from(all).into_sorted_vec())) => [1, 2, 3, 4, 5];
-        { let mut a = a; values(run(async { a.next().await.unwrap().map(|first| a.map(move |x| x + first)) }).unwrap()) } => [3, 4];
+        { let mut a = a; values(run(async { a.next().await.unwrap().map(|first| a.start_with([first]).map(move |x| x + first)) }).unwrap()) } => [2, 3, 4];
         values(Flux::iter([a, b]).fallible().switch_map(|flux| flux)) => [4, 5];
         run(a.drain().and_then(|()| m)).unwrap() => Some(1);
         run(a.drain().and_then(|()| bad.drain())) => Err("no");

@@ -169,12 +169,13 @@ fn a_channel_completes_only_when_told() {
     let ended = |end: fn(Emitter<u8>)| {
         let (emitter, flux) = Flux::channel(2, Overflow::Wait);
         emitter.offer(1).unwrap();
-        drop(emitter.clone());
+        emitter.clone().finish();
         end(emitter);
         run(drained(flux))
     };
     assert_eq!(ended(|emitter| emitter.close()), (vec![1], None));
-    assert_eq!(ended(|emitter| emitter.clone().finish()), (vec![1], None));
+    assert_eq!(ended(Emitter::finish), (vec![1], None));
+    assert_eq!(ended(|emitter| emitter.clone().finish()), (vec![1], Some(ErrorKind::Aborted)));
     assert_eq!(ended(drop), (vec![1], Some(ErrorKind::Aborted)));
     assert_eq!(ended(|emitter| emitter.fail("no")), (vec![1], Some(ErrorKind::Other)));
     assert_eq!(ended(|emitter| emitter.abort("no")), (vec![], Some(ErrorKind::Other)));

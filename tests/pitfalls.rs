@@ -131,7 +131,16 @@ fn too_many_groups_is_a_prompt_error_that_names_the_limit() {
 
 #[test]
 fn a_group_that_ends_early_does_not_stall_the_rest() {
-    let mut firsts = values(Flux::iter(0..10_000).group_by(3, |x| x % 3, |_, group| group.take(2)));
+    let mut all = values(Flux::iter(0..10_000).group_by(3, |x| x % 3, |_, group| group.take(2)));
+    all.sort();
+    assert_eq!(all, Vec::from_iter(0..10_000));
+
+    // The changelog's recipe for the first items of each key.
+    let mut firsts = values(Flux::iter(0..10_000).group_by(
+        3,
+        |x| x % 3,
+        |_, group| group.enumerate().filter_map(|(index, item)| (index < 2).then_some(item)),
+    ));
     firsts.sort();
     assert_eq!(firsts, [0, 1, 2, 3, 4, 5]);
 }

@@ -325,7 +325,8 @@ fn a_graceful_stop_loses_nothing_that_was_read() {
 #[test]
 fn every_operator_is_in_the_table() {
     // Terminals are what the laws are checked through, and a thread cannot run on virtual time.
-    let elsewhere = ["terminals.rs", "by_ref", "from_blocking_iter", "error", "subscribe"];
+    let elsewhere =
+        ["terminals.rs", "by_hand.rs", "by_ref", "from_blocking_iter", "error", "subscribe"];
     let table = [include_str!("table.rs"), include_str!("main.rs")].concat();
     let src = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files =

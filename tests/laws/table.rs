@@ -60,6 +60,26 @@ async fn try_slow(x: u32) -> Result<u32, Error> {
     Ok(slow(x).await)
 }
 
+/// A holder with every default.
+struct Pairs(Vec<u32>);
+
+impl<E> operator::Holder<u32, E> for Pairs {
+    type Item = Vec<u32>;
+
+    fn accept(&mut self, item: u32, _: Credit<'_>) -> Result<(), E> {
+        self.0.push(item);
+        Ok(())
+    }
+
+    fn release(&mut self, ended: bool) -> Option<Vec<u32>> {
+        (self.0.len() >= if ended { 1 } else { 2 }).then(|| std::mem::take(&mut self.0))
+    }
+
+    fn held(&self) -> usize {
+        self.0.len()
+    }
+}
+
 fn twice(x: u32) -> In {
     Flux::iter([x, x]).fallible().boxed()
 }
@@ -118,6 +138,9 @@ pub fn operators() -> Vec<Op> {
         f.pairwise(), reads = 2;
         f.via(|f| f);
         f.via_stream(|items| items.map(|x| x + 1)), input_waits;
+        f.step(operator::Verdict::Emit);
+        f.hold(Pairs(Vec::new())), reads = 2;
+        f.generate_from(|mut items, out| async move { while let Some(x) = items.next().await { out.emit(x).await } Ok(()) }), input_waits;
         f.boxed();
         f.filter(|x| x % 2 == 1), reads = 2;
         f.filter_map(|x| (x % 2 == 1).then_some(x)), reads = 2;
@@ -147,6 +170,10 @@ pub fn operators() -> Vec<Op> {
         f.spawn_unordered(4, t, slow), shows = 4, reads = 5;
         f.map_blocking_ordered(4, t, |x| x), shows = 4, reads = 5;
         f.map_blocking_unordered(4, t, |x| x), shows = 4, reads = 5;
+        f.try_spawn_ordered(4, t, try_slow), shows = 4, reads = 5;
+        f.try_spawn_unordered(4, t, try_slow), shows = 4, reads = 5;
+        f.try_map_blocking_ordered(4, t, Ok), shows = 4, reads = 5;
+        f.try_map_blocking_unordered(4, t, Ok), shows = 4, reads = 5;
         f.flat_map(twice);
         f.flat_map_iter(|x| [x, x]);
         f.flat_map_unordered(4, twice), shows = 4, reads = 4, own_end;
@@ -279,6 +306,7 @@ pub fn sources() -> Vec<Op> {
         Flux::iter(0..);
         Flux::from_stream(futures::stream::iter(0..));
         Flux::unfold(0, |x| async move { Some((slow(x).await, x + 1)) });
+        Flux::generate(|out| async move { for x in 0.. { out.emit(slow(x).await).await } Ok::<_, Error>(()) });
         Flux::paged(0, 1..=100, |from, n| async move { Ok::<_, Error>(((from..from + n).collect(), Some(from + n))) });
         Flux::interval(ms(1));
         Flux::from_publisher(Flux::publisher(t, numbers));

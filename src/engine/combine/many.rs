@@ -1,7 +1,7 @@
 //! Operators that look at the next item of each of many inputs.
 
 use super::zip::{counts_leftovers, stage_of};
-use crate::engine::concurrent::inners::Inners;
+use crate::engine::concurrent::inners::{Inners, announce_stop};
 use crate::engine::concurrent::slots::keep_scanning;
 use crate::operator::prelude::*;
 use std::cmp::Ordering;
@@ -180,7 +180,12 @@ impl<T, E, I: Source<Item = T, Error = E>, C: Choose<T>> Source for CombineMany<
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        cancel_at_end!(self, cx, credit, self.as_mut().get_mut().advance(cx, credit))
+        cancel_at_end!(self, cx, credit, {
+            let (unaware, this) = (self.inputs.unaware_of_stop(credit), self.as_mut().get_mut());
+            let end = (unaware > 0)
+                .then(|| announce_stop(unaware, credit, |closed| this.advance(cx, closed)));
+            end.filter(Poll::is_ready).unwrap_or_else(|| this.advance(cx, credit))
+        })
     }
 
     fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {

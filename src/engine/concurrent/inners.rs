@@ -71,6 +71,16 @@ impl<I: Source> Inners<I> {
         self.unpolled.push(index);
     }
 
+    /// How many inners have yet to hear of a graceful stop. See [`announce_stop`].
+    #[inline]
+    pub fn unaware_of_stop(&self, credit: Credit<'_>) -> usize {
+        if credit.stage().is_draining() && !self.shown.1.is_draining() {
+            self.slots.capacity()
+        } else {
+            0
+        }
+    }
+
     /// Lines up what was woken, or everything if the credit has changed by much. Telling each
     /// idle inner of every small rise in demand would cost a full scan per item.
     #[inline]
@@ -180,6 +190,21 @@ impl<I: Source> Inners<I> {
     pub fn backlog(&self) -> usize {
         self.slots.tasks().map(I::backlog).sum()
     }
+}
+
+/// Gives `inners` a closed poll, with budget for them all. Each must hear of a graceful stop before
+/// any has a second turn, as the readers of a hub stop together only then.
+#[cold]
+pub fn announce_stop<'c, R>(
+    inners: usize,
+    credit: Credit<'c>,
+    poll: impl FnOnce(Credit<'c>) -> R,
+) -> R {
+    let left = &credit.budget().left;
+    let before = left.replace(left.get().max(0) + 4 * inners as isize);
+    let polled = poll(credit.closed());
+    left.set(before.min(left.get()));
+    polled
 }
 
 /// Polls one inner, and frees its slot if it has ended. An empty slot is `Pending`.

@@ -1,6 +1,6 @@
 //! Many inner sources at once, whose items go out as they come.
 
-use super::inners::Inners;
+use super::inners::{Inners, announce_stop};
 use super::slots::keep_scanning;
 use crate::engine::source::fixed::Silent;
 use crate::operator::prelude::*;
@@ -130,7 +130,13 @@ where
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        cancel_at_end!(self, cx, credit, self.as_mut().advance(cx, credit))
+        cancel_at_end!(self, cx, credit, {
+            let unaware = if self.intakes { self.inners.unaware_of_stop(credit) } else { 0 };
+            let end = (unaware > 0).then(|| {
+                announce_stop(unaware, credit, |closed| self.as_mut().advance(cx, closed))
+            });
+            end.filter(Poll::is_ready).unwrap_or_else(|| self.as_mut().advance(cx, credit))
+        })
     }
 
     #[inline]

@@ -71,13 +71,14 @@ impl<T, E> Holder<T, E> for Buffer<T, E> {
 
 /// All but the last `count` items.
 pub struct SkipLast<T> {
+    widening: Widening,
     items: VecDeque<T>,
     count: usize,
 }
 
 impl<T> SkipLast<T> {
     pub fn new(count: usize) -> Self {
-        Self { items: VecDeque::new(), count }
+        Self { widening: Widening::default(), items: VecDeque::new(), count }
     }
 }
 
@@ -87,11 +88,16 @@ impl<T, E> Holder<T, E> for SkipLast<T> {
     const IS_TIMED: bool = false;
 
     fn ask(&mut self, credit: Credit<'_>) -> Ask {
-        Ask::like(credit.widened(self.count.saturating_sub(self.items.len())))
+        Ask::like(self.widening.apply(credit))
     }
 
     fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
         self.items.push_back(item);
+        if self.items.len() > self.count {
+            self.widening.emitted()
+        } else {
+            self.widening.dropped()
+        }
         Ok(())
     }
 
