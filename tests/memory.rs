@@ -1,6 +1,6 @@
 //! Allocation and memory follow the bound, not the number of items. One test, as the counts are global.
 
-use creditflow::testkit::ms;
+use creditflow::testkit::{VirtualTime, ms};
 use creditflow::*;
 use futures::future::join_all;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
@@ -28,7 +28,6 @@ fn through(numbers: Numbers, emitter: Emitter<u64>, readers: Vec<Numbers>) -> Nu
         .boxed()
 }
 
-#[test]
 fn nothing_is_allocated_for_each_item() {
     let chains: [(&str, Chain); 14] = [
         ("map and filter", |f| f.map(|x| x + 1).filter(|x| x % 2 == 0).boxed()),
@@ -78,4 +77,62 @@ fn nothing_is_allocated_for_each_item() {
             "{name}: {used:?}"
         );
     }
+}
+
+fn heap() -> isize {
+    let stats = ALLOCATOR.stats();
+    stats.bytes_allocated as isize - stats.bytes_deallocated as isize
+}
+
+/// A burst of `BURST` items that all wait at once, and then one item at a time.
+fn memory_goes_back_after_a_burst() {
+    const BURST: u64 = 200_000;
+    type Stage = fn(Numbers, VirtualTime) -> Numbers;
+    fn call(x: u64) -> impl Future<Output = u64> {
+        futures::FutureExt::map(sleep(ms(1)), move |()| x)
+    }
+    let stages: [(&str, Stage); 13] = [
+        ("channel", |f, _| f),
+        ("prefetch", |f, _| f.prefetch(UNBOUNDED).boxed()),
+        ("delay", |f, _| f.with_window(UNBOUNDED).delay(ms(1)).boxed()),
+        ("run_on", |f, t| f.with_window(UNBOUNDED).run_on(t).boxed()),
+        ("hub", |f, _| f.share(Share::default().buffer(UNBOUNDED)).flux().boxed()),
+        ("map_ordered", |f, _| f.map_ordered(UNBOUNDED, call).boxed()),
+        ("map_unordered", |f, _| f.map_unordered(UNBOUNDED, call).boxed()),
+        ("map_by_key", |f, _| f.map_by_key(UNBOUNDED, |x| *x, call).boxed()),
+        ("flat_map_unordered", |f, _| {
+            f.flat_map_unordered(UNBOUNDED, |x| Mono::from_future(call(x)).fallible()).boxed()
+        }),
+        ("flat_map_ordered", |f, _| {
+            f.flat_map_ordered(UNBOUNDED, |x| Mono::from_future(call(x)).fallible()).boxed()
+        }),
+        ("groups that end", |f, _| f.group_by(UNBOUNDED, |x| *x, |_, group| group.take(1)).boxed()),
+        ("ready_chunks", |f, _| f.ready_chunks(UNBOUNDED).flat_map_iter(|all| all).boxed()),
+        ("chunks_timeout", |f, _| {
+            f.chunks_timeout(UNBOUNDED, ms(1)).flat_map_iter(|all| all).boxed()
+        }),
+    ];
+    for (name, stage) in stages {
+        let (time, before) = (VirtualTime::new(), heap());
+        let (emitter, flux) = Flux::channel(UNBOUNDED, Overflow::Wait);
+        let mut cursor = stage(flux.boxed(), time.clone()).cursor();
+        (0..BURST).try_for_each(|x| emitter.offer(x)).unwrap();
+        time.block_on(async {
+            cursor.alongside(sleep(ms(5))).await;
+            for x in 0..BURST + 20 {
+                if x >= BURST {
+                    cursor.alongside(sleep(ms(5))).await;
+                    emitter.offer(x).unwrap();
+                }
+                cursor.next().await.unwrap().unwrap();
+            }
+        });
+        assert!(heap() - before < 1 << 20, "{name} keeps {} bytes", heap() - before);
+    }
+}
+
+#[test]
+fn memory_follows_use() {
+    nothing_is_allocated_for_each_item();
+    memory_goes_back_after_a_burst();
 }

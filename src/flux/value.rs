@@ -98,12 +98,12 @@ impl<S: Source> Flux<S> {
         let Some(source) = this.source.as_mut().as_pin_mut().filter(|_| !*this.has_ended) else {
             return Poll::Ready(None);
         };
-        let next = ready!(this.budget.next(source, cx, demand));
-        if !matches!(next, Some(Ok(_))) {
+        let next = this.budget.next(source, cx, demand);
+        if matches!(next, Poll::Ready(None | Some(Err(_)))) {
             *this.has_ended = true;
             this.source.set(None);
         }
-        Poll::Ready(next)
+        next
     }
 }
 

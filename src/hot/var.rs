@@ -94,7 +94,7 @@ impl<T: Send + Sync + 'static> Var<T> {
         current.0 += 1;
         std::mem::swap(&mut current.1, &mut other);
         drop(current);
-        let _no_readers = copy_to_all(&self.root.changes, (), false);
+        let _no_readers = copy_to_all(&self.root.changes, &mut Some(()), false);
         true
     }
 }

@@ -287,6 +287,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Source for Input<S, E> {
         Input::poll_cancel(self, cx, credit)
     }
 
+    fn accepts_nothing(&self) -> bool {
+        Input::accepts_nothing(self)
+    }
+
     fn backlog(&self) -> usize {
         Input::backlog(self)
     }

@@ -54,10 +54,8 @@ impl LoopBudget {
         cx: &mut Context<'_>,
         demand: usize,
     ) -> Poll<Option<Result<S::Item, S::Error>>> {
-        match self.poll(cx, |cx, credit| credit.pull(source.as_mut(), cx, demand)) {
-            Poll::Pending => overdue(source, cx).map(|error| Some(Err(error))),
-            next => next,
-        }
+        let next = self.poll(cx, |cx, credit| credit.pull(source.as_mut(), cx, demand));
+        if next.is_ready() { next } else { overdue(source, cx).map(|error| Some(Err(error))) }
     }
 }
 

@@ -60,7 +60,8 @@ impl TimeSlice {
             let answer = poll(cx);
             let used = portion - left.get();
             let ran_out = left.get() <= 0 && is_waiting(&answer);
-            left.set(total - used);
+            let is_forced = left.get() <= 0 && credit.budget().has(Mark::MustYield);
+            left.set(if is_forced { 0 } else { total - used });
             self.untimed = self.untimed.wrapping_sub(used.clamp(0, Budget::FULL) as i16);
             if start.is_none() && !ran_out || !self.goes_on(cx, credit, start, used, ran_out) {
                 return answer;
@@ -99,10 +100,13 @@ impl TimeSlice {
             return false;
         }
         if isize::from(self.turns) < Budget::FULL {
+            // The pace is unknown, so the portion that is timed is a small one.
+            if start.is_none() {
+                self.turns = self.turns.min(4);
+            }
             self.untimed = 0;
         }
-        let must_yield = is_slow || credit.budget().has(Mark::MustYield);
-        if must_yield && !credit.is_spent() {
+        if (is_slow || credit.budget().has(Mark::MustYield)) && !credit.is_spent() {
             credit.exhaust(cx);
         }
         !credit.is_spent()

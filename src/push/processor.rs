@@ -149,8 +149,6 @@ where
         this.feed.poll_cancel(cx, credit)
     }
 
-    forward!(feed: visit_deadlines);
-
     fn backlog(&self) -> usize {
         self.output.backlog() + self.feed.backlog()
     }

@@ -175,10 +175,6 @@ impl<T, U: Subscriber<T>, S: Source<Item = T, Error = Error>> Subscribe<S, T, U>
     pub fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
         self.project().source.poll_cancel(cx, credit)
     }
-
-    pub fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<Error> {
-        self.project().source.visit_deadlines(visit)
-    }
 }
 
 impl<T, U: Subscriber<T>, S: Source<Item = T, Error = Error>> Future for Subscribe<S, T, U> {

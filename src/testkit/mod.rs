@@ -3,14 +3,17 @@
 //! - [`values`], [`timeline`], [`outcome`] and [`run`] run something to its end on [`VirtualTime`].
 //! - [`Verifier`] steps through a flux with explicit demand.
 //! - [`Script`] and [`at`] are sources that a test controls.
+//! - [`Laws`] checks your own operator.
 //! - [`Conformance`] checks your own source, publisher or subscriber against the rules.
 
 mod conformance;
+mod laws;
 mod script;
 mod time;
 mod verifier;
 
 pub use conformance::{Conformance, Violation};
+pub use laws::Laws;
 pub use script::Script;
 pub use time::VirtualTime;
 pub use verifier::Verifier;

@@ -26,6 +26,10 @@ pub struct Op {
     pub input_waits: bool,
     /// Its input is a plain stream to it, which sees no closed polls.
     pub opaque: bool,
+    /// Its input is behind the push traits.
+    pub bridged: bool,
+    /// It merges, shares or recovers, so the grace of a stop upstream does not pass it.
+    pub ends_grace: bool,
 }
 
 const ALL: usize = UNBOUNDED;
@@ -42,6 +46,7 @@ macro_rules! ops {
                 },
                 shows: 3, reads: 1,
                 lossy: false, needs_completion: false, own_end: false, input_waits: false, opaque: false,
+                bridged: false, ends_grace: false,
             };
             $(op.$field = ops!(@value $($value)?);)*
             op
@@ -187,20 +192,20 @@ pub fn operators() -> Vec<Op> {
         f.start_with([9]), shows = 2, reads = 0, input_waits;
         f.switch_if_empty(twice(9));
         f.default_if_empty(9);
-        f.merge(none());
-        f.merge_sorted(none());
-        f.race(silent());
+        f.merge(none()), ends_grace;
+        f.merge_sorted(none()), ends_grace;
+        f.race(silent()), ends_grace;
         f.zip(numbers());
-        f.combine_latest(Flux::just(9).fallible()), shows = 4, reads = 2;
+        f.combine_latest(Flux::just(9).fallible()), shows = 4, reads = 2, ends_grace;
         f.with_latest_from(twice(9));
         f.take_until(pending::<()>());
         f.skip_until(ready(()));
-        Flux::concat([f, none()]), input_waits;
-        Flux::merge_all([f, none()]);
-        Flux::merge_all_sorted_by([f, none()], u32::cmp);
-        Flux::race_all([silent(), f]);
-        Flux::zip_all([numbers(), f]);
-        Flux::combine_latest_all([Flux::just(9).fallible().boxed(), f]), shows = 4;
+        Flux::concat([f, none()]), input_waits, ends_grace;
+        Flux::merge_all([f, none()]), ends_grace;
+        Flux::merge_all_sorted_by([f, none()], u32::cmp), ends_grace;
+        Flux::race_all([silent(), f]), ends_grace;
+        Flux::zip_all([numbers(), f]), ends_grace;
+        Flux::combine_latest_all([Flux::just(9).fallible().boxed(), f]), shows = 4, ends_grace;
         f.chunks(4), shows = 12, reads = 4;
         f.chunks_timeout(4, ms(50)), shows = 12, reads = 4;
         f.ready_chunks(1);
@@ -229,17 +234,17 @@ pub fn operators() -> Vec<Op> {
         f.on_backpressure_latest(), shows = ALL, reads = ALL, lossy;
         f.conflate(u32::max), shows = ALL, reads = ALL, lossy;
         f.err_into::<BoxError>();
-        f.on_error_resume(|_| twice(9)), own_end;
-        f.on_error_return(9), own_end;
-        f.materialize().dematerialize(), input_waits;
-        f.materialize().delay_errors(), input_waits;
-        f.materialize().divert_errors(drop), own_end;
-        f.materialize().skip_errors(), own_end;
-        Flux::retry(Retry::times(0), once(f)), input_waits;
-        Flux::repeat(2, ms(1), once(f)), input_waits;
+        f.on_error_resume(|_| twice(9)), own_end, ends_grace;
+        f.on_error_return(9), own_end, ends_grace;
+        f.materialize().dematerialize(), input_waits, ends_grace;
+        f.materialize().delay_errors(), input_waits, ends_grace;
+        f.materialize().divert_errors(drop), own_end, ends_grace;
+        f.materialize().skip_errors(), own_end, ends_grace;
+        Flux::retry(Retry::times(0), once(f)), input_waits, ends_grace;
+        Flux::repeat(2, ms(1), once(f)), input_waits, ends_grace;
         Flux::defer(|| f), input_waits;
         Flux::using(|| Ok(()), |()| f, |(), _| {}), input_waits;
-        Flux::using_async(t, async { Ok(()) }, |()| f, |(), _| sleep(ms(1))), input_waits;
+        Flux::using_async(t, async { Ok(()) }, |()| f, |(), _| sleep(ms(1))), input_waits, ends_grace;
         f.finally(drop);
         f.finally_async(t, |_| sleep(ms(1)));
         f.stop_on(pending::<()>(), ms(1));
@@ -263,12 +268,12 @@ pub fn operators() -> Vec<Op> {
         Flux::from_try_stream(f), shows = ALL, input_waits, opaque;
         f.run_on(t);
         f.with_window(1).run_on_or(t, |error| error);
-        Flux::from_publisher(f.into_publisher(t));
-        Flux::from_publisher_with_window(2, f.into_publisher(t)), shows = 2;
-        f.via_processor(FluxProcessor::new(t, |items| items));
-        f.share(Share::default()).flux();
-        f.share(Share::default().buffer(2).replay(2)).flux();
-        f.partition(|x| x % 2 == 1).0, reads = 2;
+        Flux::from_publisher(f.into_publisher(t)), bridged;
+        Flux::from_publisher_with_window(2, f.into_publisher(t)), shows = 2, bridged;
+        f.via_processor(FluxProcessor::new(t, |items| items)), ends_grace;
+        f.share(Share::default()).flux(), ends_grace;
+        f.share(Share::default().buffer(2).replay(2)).flux(), ends_grace;
+        f.partition(|x| x % 2 == 1).0, reads = 2, ends_grace;
         Flux::from_callback(4, Overflow::Wait, move |emitter| feed(f, &t, emitter)), shows = ALL, reads = 6, input_waits, opaque;
         Flux::from_callback(ALL, Overflow::Wait, move |emitter| dispatch(f, &t, emitter)), shows = ALL, reads = ALL, input_waits, opaque;
         Flux::defer(|| through_publisher(f, t)), shows = ALL, reads = 6, input_waits, opaque;

@@ -34,6 +34,8 @@ pin_project! {
         heads: Vec<Option<T>>,
         // The ends that wait behind a head.
         ends: Vec<Option<Result<(), E>>>,
+        // Asked at the start, as a head may outlive its input.
+        accepts_nothing: Vec<bool>,
         // How many inputs have no head and have not run out.
         missing: usize,
         chooser: C,
@@ -51,14 +53,25 @@ impl<T, E, I: Source<Item = T, Error = E>, C: Choose<T>> CombineMany<I, T, E, C>
         }
         let missing = inputs.slots.len();
         let (heads, ends) = (0..missing).map(|_| (None, None)).unzip();
-        Self { inputs, heads, ends, missing, chooser, has_leftovers: false, end: None }
+        let accepts_nothing = inputs.slots.tasks().map(I::accepts_nothing).collect();
+        Self {
+            inputs,
+            heads,
+            ends,
+            accepts_nothing,
+            missing,
+            chooser,
+            has_leftovers: false,
+            end: None,
+        }
     }
 
     /// How many accepted items the input at `index` has, or `None` if it accepts nothing.
     fn accepted(&self, index: usize) -> Option<usize> {
         let (input, head) =
             (self.inputs.slots.task(index), usize::from(self.heads[index].is_some()));
-        (!input.is_some_and(I::accepts_nothing)).then(|| head + input.map_or(0, I::backlog))
+        (!self.accepts_nothing[index] && !input.is_some_and(I::accepts_nothing))
+            .then(|| head + input.map_or(0, I::backlog))
     }
 
     fn advance<'c>(

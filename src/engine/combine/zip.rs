@@ -19,10 +19,16 @@ pub fn counts_leftovers<E>(end: &Result<(), E>, credit: Credit<'_>) -> bool {
 struct Side<'a, S, T, E> {
     input: Pin<&'a mut Input<S, E>>,
     head: &'a mut Option<T>,
+    accepts_nothing: bool,
 }
 
-fn accepted<S: Source>(input: &Input<S, S::Error>, head: &Option<S::Item>) -> Option<usize> {
-    (!input.accepts_nothing()).then(|| usize::from(head.is_some()) + input.backlog())
+fn accepted<S: Source>(
+    input: &Input<S, S::Error>,
+    head: &Option<S::Item>,
+    accepts_nothing: bool,
+) -> Option<usize> {
+    (!accepts_nothing && !input.accepts_nothing())
+        .then(|| usize::from(head.is_some()) + input.backlog())
 }
 
 impl<T, E, S: Source<Item = T, Error = E>> Side<'_, S, T, E> {
@@ -39,8 +45,12 @@ impl<T, E, S: Source<Item = T, Error = E>> Side<'_, S, T, E> {
             }
     }
 
+    fn accepted(&self) -> Option<usize> {
+        accepted(&self.input, self.head, self.accepts_nothing)
+    }
+
     fn poll_leftovers(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<Result<(), E>> {
-        if self.input.accepts_nothing() {
+        if self.accepted().is_none() {
             return Poll::Ready(Ok(()));
         }
         let draining = credit.at_stage(StopStage::Draining);
@@ -61,6 +71,8 @@ pin_project! {
         #[pin]
         right: Input<B, E>,
         heads: (Option<T>, Option<U>),
+        // Asked at the start, as a head may outlive its input.
+        accepts_nothing: (bool, bool),
         has_leftovers: bool,
         end: Option<Result<(), E>>,
     }
@@ -73,7 +85,8 @@ where
 {
     pub fn new(left: Option<A>, right: B) -> Self {
         let (left, right) = (Input::new(left), Input::new(Some(right)));
-        Self { left, right, heads: (None, None), has_leftovers: false, end: None }
+        let accepts_nothing = (left.accepts_nothing(), right.accepts_nothing());
+        Self { left, right, heads: (None, None), accepts_nothing, has_leftovers: false, end: None }
     }
 
     #[inline]
@@ -83,11 +96,19 @@ where
         credit: Credit<'c>,
     ) -> Poll<Signal<'c, (T, U), E>> {
         let this = self.project();
-        let mut left = Side { input: this.left, head: &mut this.heads.0 };
-        let mut right = Side { input: this.right, head: &mut this.heads.1 };
+        let mut left = Side {
+            input: this.left,
+            head: &mut this.heads.0,
+            accepts_nothing: this.accepts_nothing.0,
+        };
+        let mut right = Side {
+            input: this.right,
+            head: &mut this.heads.1,
+            accepts_nothing: this.accepts_nothing.1,
+        };
         if !*this.has_leftovers {
             let (for_left, for_right) = if credit.stage().is_draining() {
-                let (a, b) = (accepted(&left.input, left.head), accepted(&right.input, right.head));
+                let (a, b) = (left.accepted(), right.accepted());
                 (stage_of(credit, a, b), stage_of(credit, b, a))
             } else {
                 (credit, credit)
@@ -170,12 +191,12 @@ where
     }
 
     fn accepts_nothing(&self) -> bool {
-        self.left.accepts_nothing() && self.right.accepts_nothing()
+        self.accepts_nothing == (true, true)
     }
 
     fn backlog(&self) -> usize {
-        accepted(&self.left, &self.heads.0).unwrap_or(0)
-            + accepted(&self.right, &self.heads.1).unwrap_or(0)
+        accepted(&self.left, &self.heads.0, self.accepts_nothing.0).unwrap_or(0)
+            + accepted(&self.right, &self.heads.1, self.accepts_nothing.1).unwrap_or(0)
     }
 
     #[inline]

@@ -217,6 +217,9 @@ impl<T> Multicast<T> {
             pump.hand_out(&self.fanout);
         });
         reader.charge((reader.allowance() as isize - budget.left.get()).max(0) as usize);
+        if budget.has(Mark::MustYield) {
+            reader.budget().mark(Mark::MustYield);
+        }
         if let Err(panic) = pumped {
             // The readers hear of it first, in case what is dropped next panics too.
             self.fanout.close(Err(panic.clone()), true);

@@ -203,7 +203,9 @@ impl<T> Lane<T> {
         if self.overflow != Overflow::Wait && self.room() == 0 {
             return self.push_to_full(copy, dropped);
         }
-        self.queue.extend(copy.take());
+        if let Some(item) = copy.take() {
+            self.queue.push(item);
+        }
         self.arrived(wakes);
         true
     }

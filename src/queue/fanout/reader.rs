@@ -96,16 +96,24 @@ impl<T> Reader<T> {
 
     #[inline]
     fn take(&mut self) -> Option<T> {
-        let item = self.batch.next()?;
-        self.taken += 1;
-        self.progress.taken.store(self.taken, Ordering::Relaxed);
-        self.report().then_some(item)
+        let item = self.batch.next();
+        if item.is_some() {
+            self.taken += 1;
+            self.progress.taken.store(self.taken, Ordering::Relaxed);
+            if !self.report() {
+                return None;
+            }
+        }
+        item
     }
 
     #[inline]
-    fn emit<'c>(&mut self, credit: Credit<'c>) -> Option<Signal<'c, T, Error>> {
-        let token = credit.token()?;
-        Some(Signal::Next(self.take()?, token))
+    fn emit<'c>(&mut self, credit: Credit<'c>) -> Poll<Signal<'c, T, Error>> {
+        let Some(token) = credit.token() else { return Poll::Pending };
+        match self.take() {
+            Some(item) => Poll::Ready(Signal::Next(item, token)),
+            None => Poll::Pending,
+        }
     }
 
     /// Makes sure that a waiting producer hears of the room. False is an abort, which `look` takes.
@@ -184,8 +192,9 @@ impl<T> Reader<T> {
         loop {
             match self.look(cx, credit, &mut waker) {
                 Found::Items => {
-                    if let Some(next) = self.emit(credit) {
-                        return Poll::Ready(next);
+                    let next = self.emit(credit);
+                    if next.is_ready() {
+                        return next;
                     }
                 }
                 Found::End(end) => return Poll::Ready(end.into()),
@@ -217,10 +226,11 @@ impl<T> Source for Reader<T> {
             credit.expect_cleanup();
         }
         this.progress.target.store(target(this.taken, credit.demand()), Ordering::Relaxed);
-        if credit.stage().is_draining() == this.draining
-            && let Some(signal) = this.emit(credit)
-        {
-            return Poll::Ready(signal);
+        if credit.stage().is_draining() == this.draining {
+            let next = this.emit(credit);
+            if next.is_ready() {
+                return next;
+            }
         }
         this.refill(cx, credit)
     }

@@ -1,7 +1,9 @@
 //! The source that the laws are checked with.
 
-use creditflow::testkit::ms;
-use creditflow::{BoxFlux, Credit, Error, Flux, Signal, Sleep, Source, sleep};
+use crate::core::{Credit, Error, Signal, Source};
+use crate::flux::{BoxFlux, Flux};
+use crate::rt::{Sleep, sleep};
+use crate::testkit::{VirtualTime, ms};
 use std::ops::Range;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -25,6 +27,12 @@ pub struct Seen {
     pub heartbeats: Option<u64>,
     /// Answers `Pending` before every signal.
     pub stutters: bool,
+    /// Each item takes two milliseconds of this clock to make.
+    pub slow_on: Option<VirtualTime>,
+    /// Items that it has yet to report as lost.
+    pub drops: u64,
+    /// A cancel takes five milliseconds, and this is whether it has had them.
+    pub cleaned_up: Option<bool>,
     pub dropped: bool,
     pub waker: Option<Waker>,
 }
@@ -43,6 +51,9 @@ impl Probe {
             max_demand: 0,
             heartbeats,
             stutters,
+            slow_on: None,
+            drops: 0,
+            cleaned_up: None,
             dropped,
             waker,
         };
@@ -57,6 +68,7 @@ impl Probe {
         Flux::from_source(Playing {
             probe: self.clone(),
             beat: sleep(ms(1)),
+            cleanup: sleep(ms(5)),
             ended: false,
             paused: false,
         })
@@ -67,6 +79,7 @@ impl Probe {
 struct Playing {
     probe: Probe,
     beat: Sleep,
+    cleanup: Sleep,
     ended: bool,
     paused: bool,
 }
@@ -85,6 +98,10 @@ impl Source for Playing {
         assert!(!credit.is_open() || credit.demand() > 0, "open credit with no demand");
         let mut seen = this.probe.seen();
         seen.polls += 1;
+        credit.report_dropped(std::mem::take(&mut seen.drops));
+        if seen.cleaned_up.is_some() {
+            credit.expect_cleanup();
+        }
         seen.max_demand = seen.max_demand.max(credit.demand());
         seen.waker = Some(cx.waker().clone());
         if let Some(beats) = &mut seen.heartbeats {
@@ -99,7 +116,11 @@ impl Source for Playing {
         if !seen.items.is_empty() && !credit.is_draining() {
             let Some(token) = credit.token() else { return Poll::Pending };
             (seen.emitted, this.paused) = (seen.emitted + 1, false);
-            return Poll::Ready(Signal::Next(seen.items.next().unwrap(), token));
+            let (item, clock) = (seen.items.start, seen.slow_on.clone());
+            seen.items.start += 1;
+            drop(seen);
+            clock.inspect(|time| time.advance(ms(2)));
+            return Poll::Ready(Signal::Next(item, token));
         }
         this.ended = seen.end != End::Never || credit.is_draining();
         match seen.end {
@@ -108,6 +129,15 @@ impl Source for Playing {
             End::Panic => std::panic::resume_unwind(Box::new("probe panicked")),
             End::Complete | End::Never => Poll::Ready(Signal::Complete),
         }
+    }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, _: Credit<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        if this.probe.seen().cleaned_up.is_some() {
+            std::task::ready!(Pin::new(&mut this.cleanup).poll(cx));
+            this.probe.seen().cleaned_up = Some(true);
+        }
+        Poll::Ready(())
     }
 }
 
