@@ -50,9 +50,9 @@ impl Retry {
         Self { times: retries, first, cap, jitter: 0.5, reset: false, test: AnyError }
     }
 
-    /// Any number of runs, with no pause.
+    /// Any number of runs. The [pause](Self::backoff) starts at 10 ms and doubles up to 10 s.
     pub fn forever() -> Self {
-        Self::times(UNBOUNDED)
+        Self::times(UNBOUNDED).backoff(Duration::from_millis(10), Duration::from_secs(10))
     }
 }
 

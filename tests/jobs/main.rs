@@ -1,0 +1,3 @@
+//! Retries, limiters and checkpoints.
+
+mod retry;
