@@ -50,6 +50,7 @@ mod core;
 mod engine;
 mod flux;
 mod hot;
+mod jobs;
 #[cfg(all(test, creditflow_loom))]
 mod loom_tests;
 mod mono;
@@ -81,6 +82,7 @@ pub use hot::{
     Derived, Dispatcher, Emitter, Hub, Permit, Permits, Registration, Share, SubmissionPublisher,
     SubmitError, Var,
 };
+pub use jobs::{Partitions, Ticket, Ticketed};
 pub use mono::{BoxMono, Mono};
 pub use push::{
     FluxProcessor, FluxPublisher, Inlet, Processor, Publisher, Subscriber, Subscription,

@@ -1,3 +1,4 @@
 //! Retries, limiters and checkpoints.
 
+mod checkpoint;
 mod retry;
