@@ -74,6 +74,7 @@ pub use engine::lifecycle::cleanup::Ending;
 pub use engine::shared::multicast::Member;
 pub use engine::shared::via_stream::Items;
 pub use engine::source::generate::Output;
+pub use flux::{After, OnRetry};
 pub use flux::{
     AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Meter, Next, Reading, Retry,
     Retryable,
@@ -82,7 +83,7 @@ pub use hot::{
     Derived, Dispatcher, Emitter, Hub, Permit, Permits, Registration, Share, SubmissionPublisher,
     SubmitError, Var,
 };
-pub use jobs::{Partitions, Ticket, Ticketed};
+pub use jobs::{Limiter, Partitions, Ticket, Ticketed};
 pub use mono::{BoxMono, Mono};
 pub use push::{
     FluxProcessor, FluxPublisher, Inlet, Processor, Publisher, Subscriber, Subscription,

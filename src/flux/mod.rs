@@ -28,7 +28,8 @@ pub use boxed::{BoxFlux, Boxed, LocalBoxFlux};
 pub use by_hand::{Cursor, Next};
 pub(crate) use demand::infallibly;
 pub use meter::{Meter, Reading};
-pub use retry::{AnyError, Retry, Retryable};
+pub use retry::{After, AnyError, OnRetry, Retry, Retryable};
+pub(crate) use retry::{Judgement, Tries};
 pub use sources::IntoFlux;
 pub use value::Flux;
 

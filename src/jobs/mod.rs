@@ -1,11 +1,9 @@
 //! Long runs of items through a service: shared limits, retries under them, and checkpoints.
 
+mod call;
+mod call_each;
 mod checkpoint;
-mod committer;
-mod ledger;
-mod partitions;
-mod ticket;
+mod limiter;
 
-pub use committer::Ticketed;
-pub use partitions::Partitions;
-pub use ticket::Ticket;
+pub use checkpoint::{Partitions, Ticket, Ticketed};
+pub use limiter::Limiter;

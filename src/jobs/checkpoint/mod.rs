@@ -1,9 +1,17 @@
 //! `checkpoint` and its form for partitions.
 
-use super::committer::{Committer, Locate, Ticketed};
-use super::ledger::Ledger;
-use super::partitions::Partitions;
+mod committer;
+mod ledger;
+mod partitions;
+mod ticket;
+
+pub use committer::Ticketed;
+pub use partitions::Partitions;
+pub use ticket::Ticket;
+
 use crate::flux::prelude::*;
+use committer::{Committer, Locate};
+use ledger::Ledger;
 use std::hash::Hash;
 use std::sync::Arc;
 
