@@ -182,7 +182,10 @@ impl<P> Retry<P> {
     /// let attempts = Flux::retry(policy, || Flux::just(()).fallible().chain(Flux::error(70)));
     /// assert_eq!(timeline(attempts.take(3)), [(0, ()), (70, ()), (140, ())]);
     /// ```
-    pub fn after<E, F: FnMut(&E) -> Option<Duration>>(self, pause: F) -> Retry<After<P, F>> {
+    pub fn after<E, F: FnMut(&E) -> Option<Duration>>(self, pause: F) -> Retry<After<P, F>>
+    where
+        P: Retryable<E>,
+    {
         self.map_test(|test| After(test, pause))
     }
 
@@ -198,7 +201,10 @@ impl<P> Retry<P> {
     /// assert_eq!(log, [('x', 1, ms(5)), ('x', 2, ms(10))]);
     /// ```
     #[doc(alias("doBeforeRetry", "notify"))]
-    pub fn on_retry<E, F: FnMut(&E, usize, Duration)>(self, hook: F) -> Retry<OnRetry<P, F>> {
+    pub fn on_retry<E, F: FnMut(&E, usize, Duration)>(self, hook: F) -> Retry<OnRetry<P, F>>
+    where
+        P: Retryable<E>,
+    {
         self.map_test(|test| OnRetry(test, hook))
     }
 

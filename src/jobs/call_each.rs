@@ -173,13 +173,14 @@ where
         let limit = if *this.started { jobs.caller.limit() } else { 0 };
         let most = limit.saturating_mul(2);
         let demand = credit.demand().max(most);
-        let (mut blocked, mut input_waits) = (None, false);
+        let (mut blocked, mut input_waits, mut has_read) = (None, false, false);
         // How many jobs were waiting when the limiter last blocked one.
         let mut asked_for = 0;
         loop {
             jobs.resume(cx);
             let emits = credit.is_open() && jobs.order.has_next();
-            let may_read = !emits && !input_waits && jobs.held() < most;
+            // An output waits for one read at most, which replaces it.
+            let may_read = !(input_waits || emits && has_read) && jobs.held() < most;
             // The body of a `next()` loop may call the limiter while nothing polls this flux. So
             // an item goes out with one slot left over.
             let may_start = !emits || jobs.running.len() + 1 < limit;
@@ -196,6 +197,7 @@ where
                     }
                 }
             } else if may_read {
+                has_read = true;
                 match input.as_mut().pull(cx, credit, Ask::open(less(demand, jobs.held()))) {
                     Poll::Ready(Some(item)) => jobs.add(item),
                     _ => {

@@ -1,4 +1,6 @@
 //! Retries, limiters and checkpoints.
 
 mod checkpoint;
+mod limiter;
+mod random_jobs;
 mod retry;

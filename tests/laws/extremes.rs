@@ -28,6 +28,7 @@ fn law_11_sizes() {
         "limit": numbers().flat_map_ordered(n, |_| numbers());
         "limit": numbers().spawn_ordered(n, rt::Threads, ready);
         "limit": numbers().map_blocking_unordered(n, rt::Threads, |x| x);
+        "max_open": numbers().checkpoint(n, |x| *x, |_| ready(Ok(())), |items| items.map(|(_, ticket)| ticket.done()));
         "max_groups": numbers().group_by(n, |x| *x, |_, group| group);
         "size": numbers().chunks(n);
         "size": numbers().chunks_timeout(n, Duration::MAX);

@@ -166,6 +166,10 @@ pub fn operators() -> Vec<Op> {
         f.map_unordered(UNBOUNDED, ready), shows = ALL, reads = ALL;
         f.map_by_key(4, |x| x % 3, slow), shows = 256, reads = 257;
         f.with_window(8).try_map_by_key(4, |x| x % 3, try_slow), shows = 8, reads = 9;
+        f.call_ordered(&Limiter::fixed(2), Retry::times(1), try_slow), shows = 4, reads = 5;
+        f.call_unordered(&Limiter::adaptive_up_to(2).rate(2, ms(1)), Retry::times(1), try_slow), shows = 4, reads = 5;
+        f.checkpoint(8, |x| *x, |_| async { try_slow(1).await.map(drop) }, |items| items.map(|(x, ticket)| (ticket.done(), x)));
+        f.checkpoint_partitions(&Partitions::new(), 2, |x| (x % 3, *x), |_| ready(Ok(())), |items| items.map(|(x, ticket)| (ticket.done(), x))), shows = 2;
         f.spawn_ordered(4, t, slow), shows = 4, reads = 5;
         f.spawn_unordered(4, t, slow), shows = 4, reads = 5;
         f.map_blocking_ordered(4, t, |x| x), shows = 4, reads = 5;

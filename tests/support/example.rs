@@ -50,7 +50,7 @@ impl Server {
 }
 
 /// Cargo does not build examples for a single test target, so one found on disk could be stale.
-fn build(name: &str) -> String {
+pub fn build(name: &str) -> String {
     // The same features and profile as this build, so that the library is not compiled again.
     let features = [
         ("async-std", cfg!(feature = "async-std")),

@@ -191,6 +191,10 @@ impl Budget {
         };
         let seat = &mut self.line[id];
         if let Err(blocked) = ready {
+            let lost_slot = standing.turn.is_some() && matches!(blocked, Blocked::Limit(_));
+            if let Some(rate) = self.rate.as_mut().filter(|_| lost_slot || self.paused.is_some()) {
+                rate.hold_up();
+            }
             seat.waker = waker.take();
             return Err(blocked);
         }
@@ -216,6 +220,7 @@ impl Budget {
 
     pub fn pause(&mut self, until: Deadline) {
         self.paused = self.paused.max(Some(until));
+        self.rate.iter_mut().for_each(Rate::hold_up);
     }
 
     /// Tells an adaptive limit how an attempt ended. Its slot is still to be released.

@@ -39,6 +39,11 @@ impl Rate {
         next
     }
 
+    /// The next start is late for another reason than a timer, so that is not to be made up.
+    pub fn hold_up(&mut self) {
+        self.awaited = false;
+    }
+
     pub fn start(&mut self, now: Instant) {
         let (then, debt) = self.last.unwrap_or((now, Duration::ZERO));
         // Another thread may have read the clock later and come first.
