@@ -74,10 +74,9 @@ pub use engine::lifecycle::cleanup::Ending;
 pub use engine::shared::multicast::Member;
 pub use engine::shared::via_stream::Items;
 pub use engine::source::generate::Output;
-pub use flux::{After, OnRetry};
 pub use flux::{
-    AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Meter, Next, Reading, Retry,
-    Retryable,
+    After, AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Meter, Next, OnRetry,
+    Reading, Retry, Retryable,
 };
 pub use hot::{
     Derived, Dispatcher, Emitter, Hub, Permit, Permits, Registration, Share, SubmissionPublisher,

@@ -1,6 +1,7 @@
 //! The engine of `call_ordered` and `call_unordered`.
 
 use super::limiter::{Attempt, Blocked, Caller, Limiter};
+use crate::core::shrink::Shrink;
 use crate::engine::concurrent::calls::Calls;
 use crate::engine::concurrent::order::Order;
 use crate::flux::{Retry, Retryable, Tries};
@@ -90,16 +91,21 @@ where
             return Ok(());
         }
         let doomed = self.order.fail(job.place);
-        self.waiting.retain(|job| !doomed(&job.place));
-        self.paused.retain(|_, job| !doomed(&job.place));
-        self.running.cancel(|tag| tag.as_ref().is_some_and(|running| doomed(&running.job.place)));
-        self.caller.keep_only(self.running.len());
+        self.cancel(doomed);
         Err(error)
     }
 
-    /// Lines up the jobs whose pause is over, ahead of the new ones. Says whether there were any.
+    fn cancel(&mut self, doomed: impl Fn(&G) -> bool) {
+        self.waiting.retain(|job| !doomed(&job.place));
+        self.paused.retain(|_, job| !doomed(&job.place));
+        self.running.cancel(|tag| tag.as_ref().is_some_and(|running| doomed(&running.job.place)));
+        self.caller.withdraw();
+        self.caller.keep_only(self.running.len());
+    }
+
+    /// Lines up the jobs whose pause is over, ahead of the new ones.
     #[inline]
-    fn resume(&mut self, cx: &mut Context<'_>) -> bool {
+    fn resume(&mut self, cx: &mut Context<'_>) {
         let mut resumed = 0;
         while let Some(first) = self.paused.first_entry()
             && self.alarm.poll(cx, first.key().0).is_ready()
@@ -107,7 +113,6 @@ where
             self.waiting.insert(resumed, first.remove());
             resumed += 1;
         }
-        resumed > 0
     }
 }
 
@@ -164,7 +169,7 @@ where
         // Finished calls come first: one of them may ask for a pause.
         jobs.running.collect();
         while let Some(ended) = jobs.running.next_finished(cx, credit) {
-            jobs.finish(ended).unwrap_or_else(|error| input.as_mut().fail(error));
+            jobs.finish(ended).unwrap_or_else(|error| input.as_mut().fail(cx, credit, error));
             if credit.spend(cx).is_pending() {
                 break;
             }
@@ -189,7 +194,8 @@ where
                 match jobs.caller.start(cx, waiting) {
                     Ok(attempt) => {
                         (blocked, asked_for) = (None, 0);
-                        jobs.start(attempt).unwrap_or_else(|error| input.as_mut().fail(error));
+                        jobs.start(attempt)
+                            .unwrap_or_else(|error| input.as_mut().fail(cx, credit, error));
                     }
                     Err(why) => {
                         (blocked, asked_for) = (Some(why), waiting);
@@ -221,8 +227,8 @@ where
         }
         if jobs.waiting.is_empty() {
             jobs.caller.withdraw();
-            jobs.waiting.shrink_to(most.min(1024));
         }
+        jobs.waiting.shrink_after_burst();
         let held = jobs.held();
         let at_limit = blocked.map_or(held >= most, |why| matches!(why, Blocked::Limit(_)));
         jobs.held_back = jobs.held_back.wrapping_add(u32::from(at_limit && credit.is_open()));
@@ -232,6 +238,15 @@ where
         jobs.running.park(cx);
         if held == 0 { input.poll_end() } else { Poll::Pending }
     }
+
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.project();
+        this.jobs.cancel(|_| true);
+        this.jobs.order = O::default();
+        this.input.poll_cancel(cx, credit)
+    }
+
+    forward!(input: visit_deadlines);
 
     fn backlog(&self) -> usize {
         self.jobs.held() + self.input.backlog()

@@ -48,6 +48,7 @@ const ALL: &[Service] = &[
     Service { name: "0.1% `Retry-After: 1` whatever the load", refuses: Refuses::AtRandom(0.001), retry_after: Some(1.0), ..PLAIN },
     Service { name: "8% are refused whatever the load", shape: |_| (50, 0.05), refuses: Refuses::AtRandom(0.08), ..PLAIN },
     Service { name: "25% are refused whatever the load", shape: |_| (50, 0.05), refuses: Refuses::AtRandom(0.25), ..PLAIN },
+    Service { name: "50% are refused whatever the load", shape: |_| (50, 0.05), refuses: Refuses::AtRandom(0.5), ..PLAIN },
     Service { name: "Down from 40 s to 50 s", shape: |_| (50, 0.05), refuses: Refuses::Between(40.0, 50.0), ..PLAIN },
     Service { name: "10 workers become 200 at 40 s", shape: |at| (step(at, 0.0..40.0, 10, 200), 0.1), ..PLAIN },
     Service { name: "80 ms becomes 20 ms at 40 s", shape: |at| (20, step(at, 0.0..40.0, 0.08, 0.02)), ..PLAIN },

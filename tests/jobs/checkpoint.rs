@@ -165,6 +165,36 @@ fn a_take_that_cancels_the_pipelines_input_is_no_error() {
 }
 
 #[test]
+fn a_cancel_waits_for_the_last_commit_across_a_task_too() {
+    for (hop, by_timeout) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (time, (log, commits)) = (VirtualTime::new(), std::sync::mpsc::channel());
+        let commit = move |row| {
+            let log = log.clone();
+            async move { Ok((sleep(ms(40)).await, log.send(row).unwrap()).1) }
+        };
+        let job = Flux::iter(0..99).checkpoint(
+            9,
+            |row| *row,
+            commit,
+            |rows| rows.then(|(row, ticket)| finish_after(if row < 3 { 10 } else { 9999 }, ticket)),
+        );
+        let job = if hop { job.run_on(time.clone()).boxed() } else { job.boxed() };
+        let job = if by_timeout { job.timeout(ms(45)).boxed() } else { job.take(3).boxed() };
+        assert_eq!(time.block_on(job.count()).is_err(), by_timeout);
+        assert_eq!((Vec::from_iter(commits.try_iter()), time.elapsed()), (vec![0, 2], ms(90)));
+    }
+}
+
+#[test]
+fn the_grace_cuts_a_commit_that_hangs() {
+    let (time, hangs) = (VirtualTime::new(), |_| std::future::pending());
+    let job =
+        rows(3).checkpoint(9, |row| *row, hangs, |rows| rows.map(|(_, ticket)| ticket.done()));
+    let error = time.block_on(job.stop_on(sleep(ms(5)), ms(100)).count()).unwrap_err();
+    assert_eq!((error.kind(), time.elapsed()), (ErrorKind::Timeout, ms(105)));
+}
+
+#[test]
 fn tickets_finish_on_other_threads() {
     let log = RefCell::default();
     let job = rows(20_000).checkpoint(

@@ -127,7 +127,7 @@ fn job(seed: u64) -> &'static str {
         assert!(stopped || record.read.len() == 60, "seed {seed}");
     }
     // Only the grace may cut the last commit short.
-    if time.elapsed() < stop + grace && !commit_failed.get() && ending != "taken" {
+    if time.elapsed() < stop + grace && !commit_failed.get() {
         assert_eq!(record.committed, [0, 1, 2].map(|at| record.safe(at)), "seed {seed}: {ending}");
     }
     assert_eq!(limiter.in_flight(), 0, "seed {seed}");

@@ -2,7 +2,7 @@
 
 use super::ledger::Ledger;
 use super::ticket::Ticket;
-use crate::core::Error;
+use crate::core::{Error, ErrorKind};
 use crate::operator::prelude::*;
 use std::fmt;
 use std::hash::Hash;
@@ -50,30 +50,27 @@ where
     ) -> Polled<'c, Self> {
         let mut this = self.project();
         let ledger = &*this.ledger;
+        if credit.is_draining() {
+            ledger.close();
+        }
         loop {
-            let room = ledger.room().filter(|_| !credit.is_draining());
-            let polled = match room {
-                Some(room) => {
-                    this.input.as_mut().forward(cx, credit.with_demand(credit.demand().min(room)))
-                }
+            let room = ledger.room();
+            if room.is_none() {
                 // Upstream can be read again, so it is not drained.
-                None => Poll::Ready(this.input.as_mut().finish().into()),
-            };
-            match polled {
-                Poll::Ready(Signal::Next(item, token)) => {
+                this.input.as_mut().cancel(cx, credit);
+            }
+            let shown = credit.with_demand(credit.demand().min(room.unwrap_or(0)));
+            match this.input.as_mut().forward(cx, shown).into_end() {
+                Ok(end) => {
+                    ledger.note_read_to_end();
+                    return Poll::Ready(end.into());
+                }
+                Err(Poll::Ready(Signal::Next(item, token))) => {
                     let (key, position) = this.locate.locate(&item);
                     let ticket = Ticket::new(ledger.clone(), ledger.enter(key, position));
                     return Poll::Ready(Signal::Next((item, ticket), token));
                 }
-                Poll::Ready(Signal::Error(error)) => {
-                    ledger.note_read_to_end();
-                    return Poll::Ready(Signal::Error(error));
-                }
-                Poll::Ready(Signal::Complete) => {
-                    ledger.note_read_to_end();
-                    return Poll::Ready(Signal::Complete);
-                }
-                Poll::Pending => ledger.reader.register(cx.waker()),
+                Err(_) => ledger.reader.register(cx.waker()),
             }
             if ledger.room() == room {
                 return Poll::Pending;
@@ -81,6 +78,8 @@ where
             ready!(credit.spend(cx));
         }
     }
+
+    forward!(input: poll_cancel, visit_deadlines);
 }
 
 impl<S, E, L, K, P> fmt::Debug for Ticketed<S, E, L, K, P> {
@@ -121,7 +120,7 @@ where
                 this.commit.set(None);
                 if let Err(error) = result {
                     this.commit_error.get_or_insert(error);
-                    this.ledger.close();
+                    this.ledger.note_failed_commit();
                     // The pipeline is to hear of the stop.
                     cx.waker().wake_by_ref();
                 }
@@ -152,12 +151,14 @@ where
     ) -> Polled<'c, Self> {
         let mut this = self.as_mut().project();
         this.ledger.committer.register(cx.waker());
-        if credit.is_draining() {
+        credit.expect_cleanup();
+        if credit.stage().is_draining() {
             this.ledger.close();
         }
         // A dropped ticket or a failed commit stops the pipeline gracefully. An error of its own,
         // which may be why the ticket was dropped, then still comes out.
-        let inner = credit.draining(this.ledger.status().closed);
+        let stops = !credit.stage().is_draining() && this.ledger.status().has_fault;
+        let inner = if stops { credit.at_stage(StopStage::Draining) } else { credit };
         let pulled = this.pipeline.as_mut().pull(cx, inner, Ask::like(credit));
         // Read before the commits, so that the last one covers every ticket that this counts.
         let status = this.ledger.status();
@@ -165,7 +166,12 @@ where
         if let (Poll::Ready(Some(item)), Some(token)) = (pulled, credit.token()) {
             return Poll::Ready(Signal::Next(item, token));
         }
-        ready!(committed);
+        if committed.is_pending() {
+            if !self.pipeline.is_live() {
+                credit.budget().mark(Mark::CleaningUp);
+            }
+            return Poll::Pending;
+        }
 
         let this = self.project();
         let dropped = status.dropped.filter(|_| status.read_to_end);
@@ -174,12 +180,16 @@ where
             return Poll::Pending;
         }
         let own = this.commit_error.take().or_else(|| Some(ticket_dropped(dropped?).into()));
-        Poll::Ready(this.pipeline.finish().and(own.map_or(Ok(()), Err)).into())
+        Poll::Ready(this.pipeline.take_end().and(own.map_or(Ok(()), Err)).into())
     }
 
-    fn backlog(&self) -> usize {
-        self.ledger.status().unsettled
+    fn poll_cancel(mut self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let cancelled = self.as_mut().project().pipeline.poll_cancel(cx, credit);
+        ready!(self.poll_commits(cx, credit));
+        cancelled
     }
+
+    forward!(pipeline: backlog, visit_deadlines);
 }
 
 fn ticket_dropped(index: u64) -> Error {
@@ -187,5 +197,5 @@ fn ticket_dropped(index: u64) -> Error {
         "the ticket of item {index} (counted from 0) was dropped without `done`; \
          an item that is filtered out must be `done` too"
     );
-    Error::with_kind(crate::core::ErrorKind::Aborted, message)
+    Error::with_kind(ErrorKind::Aborted, message)
 }

@@ -4,6 +4,7 @@
 
 use super::ticket::{Issuer, Place};
 use crate::core::less;
+use crate::core::shrink::Shrink;
 use crate::core::sync::{Lock, WakerCell};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
@@ -38,7 +39,9 @@ pub struct Status {
     /// The index of the first item whose ticket was dropped.
     pub dropped: Option<u64>,
     /// No more items are to be read.
-    pub closed: bool,
+    closed: bool,
+    /// A ticket was dropped, or a commit failed.
+    pub has_fault: bool,
     /// The pipeline read its input to the end, rather than cancel it as `take` does.
     pub read_to_end: bool,
 }
@@ -85,6 +88,11 @@ impl<K, P> Ledger<K, P> {
         if !mem::replace(&mut self.state.lock().status.closed, true) {
             self.reader.notify();
         }
+    }
+
+    pub fn note_failed_commit(&self) {
+        self.state.lock().status.has_fault = true;
+        self.close();
     }
 
     pub fn note_read_to_end(&self) {
@@ -165,7 +173,7 @@ impl<K: Send + Sync, P: Send> Issuer for Ledger<K, P> {
         state.status.unsettled -= 1;
         if !done {
             state.status.dropped.get_or_insert(place.index);
-            state.status.closed = true;
+            (state.status.closed, state.status.has_fault) = (true, true);
         }
 
         let finished = lane.open.iter().take_while(|(_, done)| *done).count();
@@ -177,9 +185,7 @@ impl<K: Send + Sync, P: Send> Issuer for Ledger<K, P> {
         if finished > 0 && !mem::replace(&mut lane.is_due, true) {
             state.due.push(place.lane);
         }
-        if lane.open.capacity() > 4 * lane.open.len().max(64) {
-            lane.open.shrink_to(2 * lane.open.len());
-        }
+        lane.open.shrink_after_burst();
         let watchers = if lane.unsettled == 0 { mem::take(&mut lane.watchers) } else { Vec::new() };
         let changed = finished > 0 || !done || state.status.unsettled == 0;
         drop(guard);

@@ -15,7 +15,11 @@ use ledger::Ledger;
 use std::hash::Hash;
 use std::sync::Arc;
 
+/// The error type after a checkpoint around the pipeline `R`.
+type Wide<R> = <<R as Source>::Error as Fallible>::Wide;
+
 /// Puts every item in one partition.
+#[derive(Debug)]
 pub struct Whole<F>(F);
 
 impl<T, P: Send + 'static, F: FnMut(&T) -> P> Locate<T> for Whole<F> {
@@ -27,6 +31,7 @@ impl<T, P: Send + 'static, F: FnMut(&T) -> P> Locate<T> for Whole<F> {
     }
 }
 
+#[derive(Debug)]
 pub struct Partitioned<F>(F);
 
 impl<T, K, P, F: FnMut(&T) -> (K, P)> Locate<T> for Partitioned<F>
@@ -50,12 +55,13 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Each item comes with a [`Ticket`](crate::Ticket), which may be finished in any order.
     /// `commit` gets the position of the last item that has no unfinished one before it, by order
     /// of arrival. One commit runs at a time, and those that fall due meanwhile merge into one. The
-    /// last commit comes before the end, also after an error or a stop.
+    /// last commit comes before the end, also after an error, a stop or a `take` downstream, but
+    /// not when the whole chain is dropped.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
     /// let mut commits = Vec::new();
-    /// let job = Flux::iter([("a", 20), ("b", 10), ("c", 30)]).fallible::<Error>().checkpoint(
+    /// let job = Flux::iter([("a", 20), ("b", 10), ("c", 30)]).checkpoint(
     ///     100,
     ///     |row| row.0,
     ///     |name| { commits.push(name); async { Ok(()) } },
@@ -76,7 +82,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     ///
     /// A failed commit or a dropped ticket ([`Aborted`](crate::ErrorKind::Aborted)) stops the
     /// pipeline gracefully, and then fails the flux, unless the pipeline has an error of its own.
-    /// So an item that is filtered out must be `done` too, and a `take` belongs outside.
+    /// So an item that is filtered out must be `done` too, and a `take` belongs outside. A
+    /// flux that was cancelled cannot report that its last commit failed.
     ///
     /// # Panics
     ///
@@ -88,12 +95,12 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         position: F,
         commit: impl FnMut(P) -> Fut,
         pipeline: impl FnOnce(Flux<Ticketed<S, E, Whole<F>, (), P>>) -> R,
-    ) -> Flux<impl Source<Item = R::Item, Error = R::Error>>
+    ) -> Flux<impl Source<Item = R::Item, Error = Wide<R>>>
     where
         P: Send + 'static,
         F: FnMut(&T) -> P,
-        Fut: Future<Output = Result<(), R::Error>>,
-        R: Source<Error: From<Error>>,
+        Fut: Future<Output = Result<(), Wide<R>>>,
+        R: Source<Error: Fallible>,
     {
         fn next<P, Fut>(
             mut commit: impl FnMut(P) -> Fut,
@@ -101,9 +108,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
             move |ledger| Some(commit(ledger.take_due(Option::take).pop()?.1))
         }
         let ledger = Ledger::new(positive("max_open", max_open));
-        let window = self.window;
         let items = self.wrap(|source| Ticketed::new(source, Whole(position), ledger.clone()));
-        Flux::new(Committer::new(Some(pipeline(items)), next(commit), ledger)).with_window(window)
+        let window = items.window;
+        let pipeline = Flux::new(pipeline(items)).with_window(window).widen();
+        pipeline.wrap(|source| Committer::new(source, next(commit), ledger))
     }
 
     /// [`checkpoint`](Self::checkpoint) with a position for each partition.
@@ -114,7 +122,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     /// # use creditflow::{*, testkit::*};
     /// let (partitions, mut saved) = (Partitions::new(), std::collections::BTreeMap::new());
-    /// let job = Flux::iter([('a', 7), ('b', 3), ('a', 9)]).fallible::<Error>().checkpoint_partitions(
+    /// let job = Flux::iter([('a', 7), ('b', 3), ('a', 9)]).checkpoint_partitions(
     ///     &partitions,
     ///     100,
     ///     |&(partition, offset)| (partition, offset),
@@ -137,15 +145,15 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         position: F,
         commit: C,
         pipeline: L,
-    ) -> Flux<impl Source<Item = R::Item, Error = R::Error> + use<T, E, S, K, P, F, Fut, R, C, L>>
+    ) -> Flux<impl Source<Item = R::Item, Error = Wide<R>> + use<T, E, S, K, P, F, Fut, R, C, L>>
     where
         K: Hash + Eq + Clone + Send + Sync + 'static,
         P: Clone + Send + Sync + 'static,
         F: FnMut(&T) -> (K, P),
         C: FnMut(Vec<(K, P)>) -> Fut,
-        Fut: Future<Output = Result<(), R::Error>>,
+        Fut: Future<Output = Result<(), Wide<R>>>,
         L: FnOnce(Flux<Ticketed<S, E, Partitioned<F>, K, Arc<P>>>) -> R,
-        R: Source<Error: From<Error>>,
+        R: Source<Error: Fallible>,
     {
         fn next<K: Clone, P: Clone, Fut>(
             mut commit: impl FnMut(Vec<(K, P)>) -> Fut,
@@ -158,9 +166,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         }
         let ledger = Ledger::new(positive("max_open", max_open));
         partitions.attach(ledger.clone());
-        let window = self.window;
         let items =
             self.wrap(|source| Ticketed::new(source, Partitioned(position), ledger.clone()));
-        Flux::new(Committer::new(Some(pipeline(items)), next(commit), ledger)).with_window(window)
+        let window = items.window;
+        let pipeline = Flux::new(pipeline(items)).with_window(window).widen();
+        pipeline.wrap(|source| Committer::new(source, next(commit), ledger))
     }
 }

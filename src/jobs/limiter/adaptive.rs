@@ -15,8 +15,9 @@ const FIRST_LIMIT: usize = 8;
 /// Under this limit a whole slot is too coarse a step, so slots rest for the fraction.
 const FRACTIONS_UNDER: f64 = 16.0;
 const LEAST_LIMIT: f64 = 1.0 / 256.0;
-/// More than a third refused is overload, whatever a probe finds.
-const MOST_USUAL_REFUSALS: f64 = 0.4;
+/// With more than a third refused, only a deep probe can tell that the load is not the cause.
+const MANY_REFUSALS: f64 = 0.4;
+const DEEP: f64 = 3.0;
 /// The standard error that a round's size aims for.
 const PRECISION: f64 = 0.05;
 const ROUNDS_BETWEEN_PROBES: u32 = 16;
@@ -37,6 +38,8 @@ struct Reading {
 
 #[derive(Clone, Copy)]
 struct Probe {
+    first: Reading,
+    /// The lowest limit that is known to have a queue, or else the first.
     before: Reading,
     previous: Reading,
     /// The cost did not fall at the previous step.
@@ -169,7 +172,10 @@ impl Adaptive {
     }
 
     fn next_round(&mut self, until: Option<Instant>) {
-        self.limit = self.limit.clamp(LEAST_LIMIT, self.max);
+        // Where calls are refused at any load, noise alone could walk the limit down to nothing.
+        let is_noisy = self.baseline.is_some_and(|baseline| baseline.refusals > TARGET / 2.0);
+        let least = if is_noisy && self.probe.is_none() { 1.0 } else { LEAST_LIMIT };
+        self.limit = self.limit.clamp(least, self.max);
         let size = (self.variance / PRECISION.powi(2)).min(24.0 * self.limit).max(self.limit);
         self.round = Round::new(self.round.number.wrapping_add(1), (size as usize).max(16), until);
     }
@@ -188,9 +194,9 @@ impl Adaptive {
 
         let in_doubt = self.cuts > TARGET || total < -TARGET || (doubles && total > TARGET);
         if in_doubt || self.rounds_since_probe > ROUNDS_BETWEEN_PROBES {
-            let (before, previous) = (reading, reading);
+            let (first, before, previous) = (reading, reading, reading);
             self.step_down(
-                Probe { before, previous, was_flat: false, was_doubling: doubles },
+                Probe { first, before, previous, was_flat: false, was_doubling: doubles },
                 excess,
             );
         } else if total > TARGET {
@@ -222,10 +228,16 @@ impl Adaptive {
         let is_flat = fall < LEAST_FALL * (probe.previous.limit / reading.limit).ln();
         // A baseline that is too high lets a queue stand, so a rise needs two flat steps.
         let is_sure = is_flat && (probe.was_flat || excess.total() < 0.0);
-        let goes_on = !is_sure || cost.refusals > MOST_USUAL_REFUSALS;
+        let goes_on = !is_sure || cost.refusals > MANY_REFUSALS;
         let can_fall = self.limit > if cost.refusals > 0.0 { LEAST_LIMIT } else { 1.0 };
-        let found = if excess.is_negligible() {
+        // Single steps are noisy where much is refused, but the whole way down is not.
+        let depth = (probe.first.limit / reading.limit).ln();
+        let whole_fall = probe.first.cost.over(Cost { error: 0.0, ..cost }).overload();
+        let found = if excess.is_negligible() && cost.refusals <= MANY_REFUSALS {
             baseline.mean(cost)
+        } else if depth > DEEP && whole_fall < LEAST_FALL * depth {
+            probe.before = probe.first;
+            probe.first.cost.mean(cost)
         } else if goes_on && can_fall {
             return self.step_down(Probe { previous: reading, was_flat: is_flat, ..probe }, excess);
         } else if is_flat {
@@ -233,8 +245,7 @@ impl Adaptive {
         } else {
             cost
         };
-        let refusals = found.refusals.min(MOST_USUAL_REFUSALS);
-        let excess = probe.before.cost.over(*self.baseline.insert(Cost { refusals, ..found }));
+        let excess = probe.before.cost.over(*self.baseline.insert(found));
         self.limit = (probe.before.limit * (-excess.cut()).exp()).max(reading.limit);
         (self.cuts, self.rounds_since_probe) = (0.0, 0);
         let room = if probe.was_doubling { TARGET } else { TARGET / 2.0 };

@@ -97,7 +97,7 @@ impl Round {
         let (latency, odds) = (self.sum / self.served, self.refused / self.served);
         // The bound keeps one very slow call from hiding a queue.
         let evenness = (latency.exp() * self.served / self.seconds).clamp(0.33, 1.0);
-        let error = (odds / (self.served + self.refused)).sqrt().min(0.05);
+        let error = (odds / (self.served + self.refused)).sqrt();
         (self.served > 0.0).then_some(Cost { latency, evenness, refusals: odds.ln_1p(), error })
     }
 
