@@ -38,7 +38,7 @@
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/testing.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/testing.md"), include_str!("../docs/jobs.md"))]
 struct Manual;
 
 // It comes first, for its macros.

@@ -15,9 +15,8 @@ const FIRST_LIMIT: usize = 8;
 /// Under this limit a whole slot is too coarse a step, so slots rest for the fraction.
 const FRACTIONS_UNDER: f64 = 16.0;
 const LEAST_LIMIT: f64 = 1.0 / 256.0;
-/// With more than a third refused, only a deep probe can tell that the load is not the cause.
+/// With more than a third refused, flat steps may be noise, and a probe goes by goodput.
 const MANY_REFUSALS: f64 = 0.4;
-const DEEP: f64 = 3.0;
 /// The standard error that a round's size aims for.
 const PRECISION: f64 = 0.05;
 const ROUNDS_BETWEEN_PROBES: u32 = 16;
@@ -34,6 +33,8 @@ const QUOTA_PERIOD: Duration = Duration::from_secs(1);
 struct Reading {
     limit: f64,
     cost: Cost,
+    /// Attempts served for each second.
+    goodput: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +43,8 @@ struct Probe {
     /// The lowest limit that is known to have a queue, or else the first.
     before: Reading,
     previous: Reading,
+    /// The first step at which many were refused.
+    refusing: Option<Reading>,
     /// The cost did not fall at the previous step.
     was_flat: bool,
     was_doubling: bool,
@@ -150,7 +153,7 @@ impl Adaptive {
         if let Some(cost) = self.round.cost().filter(|_| !was_down) {
             self.variance = self.variance.midpoint(self.round.variance());
             self.pauses.unpaused_limit = self.limit;
-            let reading = Reading { limit: self.limit, cost };
+            let reading = Reading { limit: self.limit, cost, goodput: self.round.goodput() };
             let first = Cost { refusals: 0.0, error: 0.0, ..cost };
             let baseline = self.baseline.get_or_insert(first);
             // What twice the limit did not make worse had no queue.
@@ -196,7 +199,14 @@ impl Adaptive {
         if in_doubt || self.rounds_since_probe > ROUNDS_BETWEEN_PROBES {
             let (first, before, previous) = (reading, reading, reading);
             self.step_down(
-                Probe { first, before, previous, was_flat: false, was_doubling: doubles },
+                Probe {
+                    first,
+                    before,
+                    previous,
+                    refusing: None,
+                    was_flat: false,
+                    was_doubling: doubles,
+                },
                 excess,
             );
         } else if total > TARGET {
@@ -230,14 +240,16 @@ impl Adaptive {
         let is_sure = is_flat && (probe.was_flat || excess.total() < 0.0);
         let goes_on = !is_sure || cost.refusals > MANY_REFUSALS;
         let can_fall = self.limit > if cost.refusals > 0.0 { LEAST_LIMIT } else { 1.0 };
-        // Single steps are noisy where much is refused, but the whole way down is not.
-        let depth = (probe.first.limit / reading.limit).ln();
-        let whole_fall = probe.first.cost.over(Cost { error: 0.0, ..cost }).overload();
-        let found = if excess.is_negligible() && cost.refusals <= MANY_REFUSALS {
+        // A service that refuses for overload serves as much under a lower limit.
+        let refusing =
+            (cost.refusals > MANY_REFUSALS).then(|| *probe.refusing.get_or_insert(reading));
+        let found = if excess.is_negligible() {
             baseline.mean(cost)
-        } else if depth > DEEP && whole_fall < LEAST_FALL * depth {
-            probe.before = probe.first;
-            probe.first.cost.mean(cost)
+        } else if let Some(earlier) =
+            refusing.filter(|earlier| reading.goodput < 0.4 * earlier.goodput)
+        {
+            probe.before = Reading { cost: earlier.cost.mean(cost), ..probe.first };
+            probe.before.cost
         } else if goes_on && can_fall {
             return self.step_down(Probe { previous: reading, was_flat: is_flat, ..probe }, excess);
         } else if is_flat {

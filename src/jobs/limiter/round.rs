@@ -40,6 +40,8 @@ pub struct Round {
     /// It takes attempts at least until then.
     until: Option<Instant>,
     is_full: bool,
+    /// Its first start, and its last.
+    span: Option<(Instant, Instant)>,
     started: usize,
     running: usize,
     /// How many attempts have started since it was full.
@@ -65,6 +67,7 @@ impl Round {
             self.later += 1;
         } else {
             (self.started, self.running) = (self.started + 1, self.running + 1);
+            self.span = Some((self.span.map_or(now, |(first, _)| first), now));
             self.peak = self.peak.max(in_flight);
             self.is_full = self.started >= self.size && self.until.is_none_or(|until| until <= now);
         }
@@ -105,6 +108,10 @@ impl Round {
     pub fn variance(&self) -> f64 {
         let latency = self.squares / self.served - (self.sum / self.served).powi(2);
         latency + REFUSAL_WEIGHT.powi(2) * (self.refused / self.served).min(0.5)
+    }
+
+    pub fn goodput(&self) -> f64 {
+        self.span.map_or(0.0, |(first, last)| self.served / (last - first).as_secs_f64())
     }
 
     pub fn was_all_refused(&self) -> bool {
