@@ -38,7 +38,7 @@
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/testing.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/testing.md"), include_str!("../docs/jobs.md"))]
 struct Manual;
 
 // It comes first, for its macros.
@@ -50,6 +50,7 @@ mod core;
 mod engine;
 mod flux;
 mod hot;
+mod jobs;
 #[cfg(all(test, creditflow_loom))]
 mod loom_tests;
 mod mono;
@@ -74,13 +75,14 @@ pub use engine::shared::multicast::Member;
 pub use engine::shared::via_stream::Items;
 pub use engine::source::generate::Output;
 pub use flux::{
-    AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Meter, Next, Reading, Retry,
-    Retryable,
+    After, AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Meter, Next, OnRetry,
+    Reading, Retry, Retryable,
 };
 pub use hot::{
     Derived, Dispatcher, Emitter, Hub, Permit, Permits, Registration, Share, SubmissionPublisher,
     SubmitError, Var,
 };
+pub use jobs::{Limiter, Partitions, Ticket, Ticketed};
 pub use mono::{BoxMono, Mono};
 pub use push::{
     FluxProcessor, FluxPublisher, Inlet, Processor, Publisher, Subscriber, Subscription,
