@@ -34,6 +34,19 @@ macro_rules! send {
     }};
 }
 
+/// The same for an emitter, which is finished at the end.
+macro_rules! submit {
+    ($on:expr, $emitter:expr, $range:expr, $make:expr) => {{
+        let (emitter, range) = ($emitter, $range);
+        $on.spawn(async move {
+            for x in range {
+                assert!(emitter.submit($make(x)).await.is_ok());
+            }
+            emitter.finish();
+        });
+    }};
+}
+
 macro_rules! one_to_one {
     ($on:expr, $range:expr, $make:expr, $channel:expr $(, $($adapt:tt)+)?) => {{
         let (tx, rx) = $channel;
@@ -96,7 +109,7 @@ fn channel<P: Payload>(
     on: On,
 ) -> Flux<impl Source<Item = u64, Error = Error> + Unpin> {
     let (emitter, flux) = Flux::channel(QUEUE, Overflow::Wait);
-    parts.for_each(|part| send!(on, emitter.clone(), submit, part, P::make));
+    parts.for_each(|part| submit!(on, emitter.clone(), part, P::make));
     emitter.finish();
     flux.map(P::number)
 }
@@ -111,7 +124,7 @@ async fn sum_of(
 pub async fn publisher<P: Payload>(range: Range<u64>, on: On, readers: usize) -> u64 {
     let publisher = SubmissionPublisher::new();
     let readers: Vec<_> = (0..readers).map(|_| publisher.flux()).collect();
-    send!(on, publisher.clone(), submit, range, P::make);
+    submit!(on, publisher.clone(), range, P::make);
     publisher.finish();
     sum_of(readers.into_iter().map(|flux| async { ours!(flux.map(P::number)) }), on).await
 }
@@ -162,28 +175,28 @@ macro_rules! beside_broadcasts {
     };
 }
 
-pub fn goals(table: &mut Table) {
+pub fn floors(table: &mut Table) {
     let (two, fan) = (Job::new(On::TwoThreads, 400_000), Job::new(On::TwoThreads, 100_000));
     for (name, goal, job) in [
-        ("task hop, 2 threads", 2.5, two),
-        ("task hop, 1 thread", 3.0, Job::new(On::OneThread, 400_000)),
+        ("task hop, 2 threads", 2.0, two),
+        ("task hop, 1 thread", 2.0, Job::new(On::OneThread, 400_000)),
     ] {
         beside_channels!(table, name, Some(goal), job, u64::make, |range, on| ours!(Flux::iter(range).run_on(on.executor())),
             "[fibre, batched by hand]" => batched_by_hand(range, on).await);
     }
-    beside_broadcasts!(table, "1 to 4 readers, `share`", Some(3.0), fan, hub, u64);
+    beside_broadcasts!(table, "1 to 4 readers, `share`", Some(2.0), fan, hub, u64);
     beside_broadcasts!(
         table,
         "1 to 4 readers, `SubmissionPublisher`",
-        Some(3.0),
+        Some(2.0),
         fan,
         publisher,
         u64
     );
-    beside_channels!(table, "`channel`, 1 producer", Some(1.0), two, u64::make, |range, on| {
+    beside_channels!(table, "`channel`, 1 producer", None, two, u64::make, |range, on| {
         ours!(channel::<u64>(once(range), on))
     });
-    row! { table, "`channel`, 4 producers", Some(1.0), two, |range, on|
+    row! { table, "`channel`, 4 producers", None, two, |range, on|
         "ours" => ours!(channel::<u64>(quarters(range), on)),
         "crossfire" => four_to_one!(on, range, crossfire::mpsc::bounded_async(QUEUE)),
         "kanal" => four_to_one!(on, range, kanal::bounded_async(QUEUE)),

@@ -37,6 +37,10 @@ impl Executor for Tokio {
         self.0.spawn(task);
     }
 
+    fn spawn_blocking(&self, job: rt::Job) {
+        self.0.spawn_blocking(job);
+    }
+
     fn may_block(&self) -> bool {
         false
     }
@@ -109,41 +113,52 @@ pub type Contender<'a> = (&'a str, &'a dyn Fn() -> (f64, u64));
 
 /// One row: ours first, then the peers. A name in brackets is a limit, which does less than the job.
 macro_rules! row {
-    ($table:expr, $name:expr, $goal:expr, $job:expr, |$range:pat_param, $on:pat_param| $($who:literal => $run:expr),+ $(,)?) => {{
+    ($table:expr, $name:expr, $floor:expr, $job:expr, |$range:pat_param, $on:pat_param| $($who:literal => $run:expr),+ $(,)?) => {{
         let job = $job;
         #[allow(unused_variables)]
-        $table.row(&$name, $goal, &[$(($who, &|| job.time(move |$range, $on| async move { $run }))),+]);
+        $table.row(&$name, $floor, &[$(($who, &|| job.time(move |$range, $on| async move { $run }))),+]);
     }};
 }
 
 pub struct Table {
     filter: String,
-    /// The name, ratio and goal of each row that has a goal.
-    pub goals: Vec<(String, f64, f64)>,
+    section: &'static str,
+    has_header: bool,
+    /// The name and ratio of each row so far.
+    pub ratios: Vec<(String, f64)>,
+}
+
+/// The CPU time of all threads of this process, in nanoseconds.
+fn cpu_time() -> f64 {
+    cpu_time::ProcessTime::now().as_duration().as_nanos() as f64
 }
 
 impl Table {
     pub fn new(filter: String) -> Self {
-        println!(
-            "| Workload | Ours, ns | Peers, ns | Limit, ns | Ratio | Goal |\n|---|--:|---|---|--:|---|"
-        );
-        Self { filter, goals: Vec::new() }
+        Self { filter, section: "", has_header: false, ratios: Vec::new() }
+    }
+
+    pub fn section(&mut self, title: &'static str) {
+        (self.section, self.has_header) = (title, false);
     }
 
     pub fn wants(&self, name: &str) -> bool {
-        self.filter.split(';').any(|part| name.contains(part))
+        self.filter.split(';').any(|part| name.contains(part) || part == self.section)
     }
 
-    pub fn row(&mut self, name: &str, goal: Option<f64>, contenders: &[Contender<'_>]) {
+    pub fn row(&mut self, name: &str, floor: Option<f64>, contenders: &[Contender<'_>]) {
         if !self.wants(name) {
             return;
         }
         let (_, expected) = contenders[0].1();
         let mut times = vec![Vec::new(); contenders.len()];
+        let mut loads = times.clone();
         for round in 0..ROUNDS {
             for turn in 0..contenders.len() {
                 let index = (round + turn) % contenders.len();
+                let (cpu, start) = (cpu_time(), Instant::now());
                 let (time, checksum) = contenders[index].1();
+                loads[index].push((cpu_time() - cpu) / start.elapsed().as_nanos() as f64 * time);
                 assert_eq!(
                     checksum, expected,
                     "{name}: {} got another result",
@@ -152,32 +167,37 @@ impl Table {
                 times[index].push(time);
             }
         }
-        let mut medians = contenders.iter().zip(times).map(|((who, _), mut times)| {
-            times.sort_by(f64::total_cmp);
-            (*who, times[ROUNDS / 2])
-        });
-        let (_, ours) = medians.next().unwrap();
+        let median = |mut all: Vec<f64>| *all.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1;
+        let rounds = contenders.iter().zip(times.into_iter().zip(loads));
+        let mut medians =
+            rounds.map(|((who, _), (times, loads))| (*who, median(times), median(loads)));
+        let (_, ours, our_cpu) = medians.next().unwrap();
         let (limits, mut peers): (Vec<_>, Vec<_>) =
-            medians.partition(|(who, _)| who.starts_with('['));
+            medians.partition(|(who, ..)| who.starts_with('['));
         peers.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let list = |all: &[(&str, f64)]| {
-            let all = all
-                .iter()
-                .map(|(who, time)| format!("{} {}", who.trim_matches(['[', ']']), short(*time)));
+        let list = |all: &[(&str, f64, f64)]| {
+            let all = all.iter().map(|(who, time, cpu)| {
+                format!("{} {} ({})", who.trim_matches(['[', ']']), short(*time), short(*cpu))
+            });
             all.collect::<Vec<_>>().join(", ")
         };
-        let ratio = peers.first().map(|(_, fastest)| fastest / ours);
-        let verdict = goal.zip(ratio).map(|(goal, ratio)| {
-            self.goals.push((name.to_owned(), ratio, goal));
-            format!("{goal}, {}", if ratio >= goal { "met" } else { "**missed**" })
+        let ratio = peers.first().map_or(String::new(), |(_, fastest, _)| {
+            let ratio = fastest / ours;
+            self.ratios.push((name.to_owned(), ratio));
+            let missed = floor.filter(|floor| ratio < *floor);
+            missed
+                .map_or(format!("{ratio:.2}"), |floor| format!("**{ratio:.2}, under {floor:.2}**"))
         });
-        let (ratio, verdict) = (
-            ratio.map_or(String::new(), |ratio| format!("{ratio:.2}")),
-            verdict.unwrap_or_default(),
-        );
+        if !std::mem::replace(&mut self.has_header, true) {
+            println!(
+                "\n## {}\n\n| Workload | Ours, ns (CPU) | Peers | Limit | Ratio |\n|---|--:|---|---|--:|",
+                self.section
+            );
+        }
         println!(
-            "| {name} | {} | {} | {} | {ratio} | {verdict} |",
+            "| {name} | {} ({}) | {} | {} | {ratio} |",
             short(ours),
+            short(our_cpu),
             list(&peers),
             list(&limits)
         );
@@ -213,13 +233,23 @@ impl Payload for String {
     }
 }
 
-impl Payload for [u64; 128] {
+impl Payload for Arc<str> {
     fn make(x: u64) -> Self {
-        [x; 128]
+        "a string of some length"[x as usize % 8..].into()
     }
 
     fn number(self) -> u64 {
-        std::hint::black_box(&self)[64]
+        self.as_bytes()[0].into()
+    }
+}
+
+impl<const N: usize> Payload for [u64; N] {
+    fn make(x: u64) -> Self {
+        [x; N]
+    }
+
+    fn number(self) -> u64 {
+        std::hint::black_box(&self)[N / 2]
     }
 }
 

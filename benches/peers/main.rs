@@ -1,11 +1,15 @@
-//! Sets creditflow beside the fastest crates that do the same job, and prints one Markdown table.
+//! Sets creditflow beside the fastest crates that do the same job, and prints Markdown tables.
 //!
 //! `cargo bench --bench peers -- ["PART OF A NAME;ANOTHER"] [--chart FILE.svg]`
+//!
+//! A row that is under its floor is marked. A section's title selects all of its rows.
 
 #[macro_use]
 mod harness;
 mod chart;
+#[macro_use]
 mod crossing;
+mod everyday;
 mod operators;
 mod scale;
 
@@ -17,8 +21,20 @@ fn main() {
         .position(|argument| argument == "--chart")
         .map(|at| arguments.drain(at..at + 2).next_back().unwrap());
     let mut table = harness::Table::new(arguments.pop().unwrap_or_default());
-    operators::goals(&mut table);
-    crossing::goals(&mut table);
+    table.section("Everyday work");
+    everyday::rows(&mut table);
+    let everyday = std::mem::take(&mut table.ratios);
+    if !everyday.is_empty() {
+        let mean =
+            everyday.iter().map(|(_, ratio)| ratio.ln()).sum::<f64>() / everyday.len() as f64;
+        println!("\nThe geometric mean of these {} ratios is {:.2}.", everyday.len(), mean.exp());
+    }
+    table.section("Bare loops");
+    operators::floors(&mut table);
+    crossing::floors(&mut table);
+    table.section("Wrappers");
+    operators::wrappers(&mut table);
+    table.section("Other operators, items, executors and sizes");
     operators::families(&mut table);
     operators::consumers(&mut table);
     crossing::variations(&mut table);
@@ -28,6 +44,6 @@ fn main() {
     scale::latency(&mut table);
     scale::idle(&table);
     if let Some(path) = chart {
-        std::fs::write(path, chart::svg(&table.goals)).unwrap();
+        std::fs::write(path, chart::svg(&everyday)).unwrap();
     }
 }

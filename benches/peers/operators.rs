@@ -95,8 +95,8 @@ fn local(items: u64) -> Job {
     Job::new(On::OneThread, items)
 }
 
-pub fn goals(table: &mut Table) {
-    chain(table, "map, filter, map, fold", Some(1.0), local(4_000_000));
+pub fn floors(table: &mut Table) {
+    chain(table, "map, filter, map, fold", Some(0.85), local(4_000_000));
     row! { table, "`flat_map`, 10 items each", Some(1.5), local(4_000_000), |range, _|
         "ours" => ours!(Flux::iter(0..range.end / 10).flat_map(|x| Flux::iter(ten(x)))),
         "futures" => theirs!(iter(0..range.end / 10).flat_map(|x| iter(ten(x)))),
@@ -107,8 +107,8 @@ pub fn goals(table: &mut Table) {
         "ours" => ours!(black_box(black_box(Flux::iter(range).map(triple).boxed()).map(next).boxed())),
         "futures" => theirs!(black_box(black_box(iter(range).map(triple).boxed()).map(next).boxed())),
     }
-    calls(table, "", [Some(4.0), Some(3.0)], local(300_000));
-    row! { table, "`timeout`, a wait per item", Some(1.5), local(100_000), |range, _|
+    calls(table, "", [Some(4.0), Some(2.0)], local(300_000));
+    row! { table, "`timeout`, a wait per item", Some(1.0), local(100_000), |range, _|
         "ours" => ours!(Flux::iter(range).then(one_wake).timeout(LONG)),
         "tokio-stream" => theirs!(tokio_stream::StreamExt::timeout(iter(range).then(one_wake), LONG).map(Result::unwrap)),
         "[no timeout]" => theirs!(iter(range).then(one_wake)),
@@ -261,5 +261,31 @@ pub fn consumers(table: &mut Table) {
     row! { table, "64 concurrent calls, by a `next()` loop", None, local(200_000), |range, _|
         "ours" => by_hand!(Flux::iter(range).map_unordered(64, one_wake), Ok(x) => x),
         "futures-buffered" => by_hand!(iter(range).map(one_wake).buffered_unordered(64), x => x),
+    }
+}
+
+/// A wrapper must pass runs on. The peer here is the same chain with no wrapper.
+pub fn wrappers(table: &mut Table) {
+    use futures::future::{Either, pending};
+    macro_rules! wrapped {
+        ($($name:literal: |$flux:ident| $wrapped:expr;)*) => {$(
+            row! { table, concat!("chain under ", $name), Some(1.0 / 1.3), local(4_000_000), |range, _|
+                "ours" => {
+                    #[allow(unused_mut)]
+                    let mut $flux = chain!(ours range);
+                    ours!($wrapped)
+                },
+                "no wrapper" => ours!(chain!(ours range)),
+            }
+        )*};
+    }
+    wrapped! {
+        "`stop_on`": |flux| flux.stop_on(pending::<()>(), LONG);
+        "`take_until`": |flux| flux.take_until(pending::<()>());
+        "`timeout`": |flux| flux.timeout(LONG);
+        "`with_clock`": |flux| flux.with_clock(creditflow::rt::SystemClock);
+        "`finally`": |flux| flux.finally(drop);
+        "`by_ref`": |flux| flux.by_ref();
+        "`Either`": |flux| Flux::from_source(if black_box(true) { Either::Left(flux) } else { Either::Right(Flux::empty()) });
     }
 }

@@ -4,6 +4,7 @@ pub mod combine;
 pub mod concurrent;
 pub mod hold;
 pub mod lifecycle;
+pub mod parallel;
 pub mod sequential;
 pub mod shared;
 pub mod source;

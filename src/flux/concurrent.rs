@@ -1,7 +1,7 @@
 use super::prelude::*;
 use crate::engine::concurrent::by_key::ByKey;
 use crate::engine::concurrent::map::Concurrent;
-use crate::engine::concurrent::order::{AsFinished, AsStarted, Order};
+use crate::engine::concurrent::order::{AsFinished, AsStarted};
 use crate::engine::sequential::then::Then;
 use std::hash::Hash;
 
@@ -172,17 +172,5 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     {
         let (limit, window) = (positive("limit", limit), self.window);
         self.wrap(|source| ByKey::new(source, limit, window, (key, call, identity)))
-    }
-
-    /// `into_result` turns a call's output into a result, so that all forms share one engine.
-    #[track_caller]
-    pub(crate) fn concurrent<O: Order<U>, U, Fut: Future>(
-        self,
-        limit: usize,
-        call: impl FnMut(T) -> Fut,
-        into_result: impl Fn(Fut::Output) -> Result<U, E>,
-    ) -> Flux<impl Source<Item = U, Error = E>> {
-        positive("limit", limit);
-        self.wrap(|source| Concurrent::new(source, limit, call, into_result, O::default()))
     }
 }

@@ -1,7 +1,8 @@
 use super::prelude::*;
-use crate::engine::concurrent::order::{AsFinished, AsStarted};
+use crate::engine::parallel::map::{Outcome, ParallelMap};
+use crate::engine::parallel::workers::{Blocking, Launch, Spawning};
 use crate::engine::task_hop::Hop;
-use crate::rt::{self, Executor, Spawned};
+use crate::rt::{self, Executor};
 use std::sync::Arc;
 
 /// # Other tasks and threads
@@ -53,6 +54,10 @@ impl<T: Send + 'static, E, S: Source<Item = T, Error = E>> Flux<S> {
 }
 
 /// # Work on many cores
+///
+/// Up to `limit` workers each run one call at a time, and stay while there is work. To keep them
+/// busy, the map reads ahead by about 2 ms of work: at most a [window](Self::with_window), at most
+/// twice the limit while calls are slow, and no more than the larger of the demand and the limit.
 impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`map_ordered`](Self::map_ordered) with each call spawned on `executor`.
     ///
@@ -71,12 +76,12 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     where
         Fut: Future<Output: Send> + Send + 'static,
     {
-        self.widen().concurrent::<AsStarted<_>, _, _>(limit, spawning(executor, call), or_lost)
+        self.parallel(limit, true, call, Spawning(executor), plain())
     }
 
     /// [`map_unordered`](Self::map_unordered) with each call spawned on `executor`.
     ///
-    /// A call that panics ends the flux. To go on, use `map_unordered` with [`rt::spawn`].
+    /// A call that panics ends the flux. For a result that says so, use `map_unordered` with [`rt::spawn`].
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -94,7 +99,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     where
         Fut: Future<Output: Send> + Send + 'static,
     {
-        self.widen().concurrent::<AsFinished<_>, _, _>(limit, spawning(executor, call), or_lost)
+        self.parallel(limit, false, call, Spawning(executor), plain())
     }
 
     /// Calls a blocking or CPU-heavy closure on up to `limit` of `executor`'s blocking threads, and
@@ -115,7 +120,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     where
         T: Send + 'static,
     {
-        self.widen().concurrent::<AsStarted<_>, _, _>(limit, blocking(executor, call), or_lost)
+        self.parallel(limit, true, identity, Blocking(executor, Arc::new(call)), plain())
     }
 
     /// [`map_blocking_ordered`](Self::map_blocking_ordered) that emits the results as they finish.
@@ -135,7 +140,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     where
         T: Send + 'static,
     {
-        self.widen().concurrent::<AsFinished<_>, _, _>(limit, blocking(executor, call), or_lost)
+        self.parallel(limit, false, identity, Blocking(executor, Arc::new(call)), plain())
     }
 
     /// [`spawn_ordered`](Self::spawn_ordered) with calls that may fail, as in
@@ -159,7 +164,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
         E::Wide: Send + 'static,
         Fut: Future<Output = Result<U, E::Wide>> + Send + 'static,
     {
-        self.widen().concurrent::<AsStarted<_>, _, _>(limit, spawning(executor, call), flattened)
+        self.parallel(limit, true, call, Spawning(executor), fallible())
     }
 
     /// [`map_blocking_ordered`](Self::map_blocking_ordered) with calls that may fail, as in
@@ -182,7 +187,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
         T: Send + 'static,
         E::Wide: Send + 'static,
     {
-        self.widen().concurrent::<AsStarted<_>, _, _>(limit, blocking(executor, call), flattened)
+        self.parallel(limit, true, identity, Blocking(executor, Arc::new(call)), fallible())
     }
 
     /// [`spawn_unordered`](Self::spawn_unordered) with calls that may fail, as in
@@ -206,7 +211,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
         E::Wide: Send + 'static,
         Fut: Future<Output = Result<U, E::Wide>> + Send + 'static,
     {
-        self.widen().concurrent::<AsFinished<_>, _, _>(limit, spawning(executor, call), flattened)
+        self.parallel(limit, false, call, Spawning(executor), fallible())
     }
 
     /// [`map_blocking_unordered`](Self::map_blocking_unordered) with calls that may fail, as in
@@ -229,7 +234,24 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
         T: Send + 'static,
         E::Wide: Send + 'static,
     {
-        self.widen().concurrent::<AsFinished<_>, _, _>(limit, blocking(executor, call), flattened)
+        self.parallel(limit, false, identity, Blocking(executor, Arc::new(call)), fallible())
+    }
+
+    #[track_caller]
+    fn parallel<F, L, J, R, U>(
+        self,
+        limit: usize,
+        is_ordered: bool,
+        prepare: F,
+        launcher: L,
+        outcome: Outcome<R, U, E::Wide>,
+    ) -> Flux<impl Source<Item = U, Error = E::Wide>>
+    where
+        F: FnMut(T) -> J,
+        L: Launch<J, R>,
+    {
+        let bounds = (positive("limit", limit), self.window, is_ordered);
+        self.widen().wrap(|source| ParallelMap::new(source, bounds, prepare, launcher, outcome))
     }
 }
 
@@ -251,28 +273,10 @@ impl Flux<Infallible> {
     }
 }
 
-fn or_lost<U, E: From<Error>>(output: Result<U, Error>) -> Result<U, E> {
-    Ok(output?)
+fn plain<U, E>() -> Outcome<U, U, E> {
+    Outcome { is_failure: |_| false, into_result: Ok }
 }
 
-fn flattened<U, E: From<Error>>(output: Result<Result<U, E>, Error>) -> Result<U, E> {
-    output?
-}
-
-fn spawning<T, Fut: Future<Output: Send> + Send + 'static>(
-    executor: impl Executor,
-    mut call: impl FnMut(T) -> Fut,
-) -> impl FnMut(T) -> Spawned<Fut::Output> {
-    move |item| rt::spawn(&executor, call(item))
-}
-
-fn blocking<T: Send + 'static, U: Send + 'static>(
-    executor: impl Executor,
-    call: impl Fn(T) -> U + Send + Sync + 'static,
-) -> impl FnMut(T) -> Spawned<U> {
-    let call = Arc::new(call);
-    move |item| {
-        let call = call.clone();
-        rt::spawn_blocking(&executor, move || call(item))
-    }
+fn fallible<U, E>() -> Outcome<Result<U, E>, U, E> {
+    Outcome { is_failure: Result::is_err, into_result: identity }
 }

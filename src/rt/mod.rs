@@ -50,7 +50,7 @@ pub use clock::{Clock, SystemClock, Timer};
 pub use event_loops::EventLoops;
 pub use executor::{Executor, Job, Task};
 pub use spawn::{Spawned, spawn, spawn_blocking};
-pub(crate) use spawn::{detach, link};
+pub(crate) use spawn::{detach, detach_blocking, link};
 pub use threads::Threads;
 pub(crate) use timer_home::{TimerHome, must_yield};
 pub use wait_limit::timeout;

@@ -64,6 +64,11 @@ pub(crate) fn detach(executor: &impl Executor, task: impl Future<Output = ()> + 
     executor.spawn(Box::pin(Override::current().around(task)));
 }
 
+/// Starts `job` on a thread of `executor` that may block, and lets it run on its own.
+pub(crate) fn detach_blocking(executor: &impl Executor, job: impl FnOnce() + Send + 'static) {
+    executor.spawn_blocking(Box::new(job));
+}
+
 /// Starts `call` now on a thread of `executor` that may block.
 ///
 /// ```
@@ -77,11 +82,11 @@ pub fn spawn_blocking<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> Spawned<T> {
     let (reply, spawned) = link();
-    executor.spawn_blocking(Box::new(move || {
+    detach_blocking(executor, move || {
         if reply.is_wanted() {
             reply.send(catch(call));
         }
-    }));
+    });
     spawned
 }
 
