@@ -53,23 +53,26 @@ impl Clock for TokioClock {
         if TimerHome::here() == TimerHome::default() {
             return SystemClock.timer();
         }
-        Box::pin(TokioTimer { sleep: tokio::time::sleep_until(self.now().into()) })
+        Box::pin(TokioTimer { sleep: None })
     }
 }
 
 pin_project! {
     struct TokioTimer {
         #[pin]
-        sleep: tokio::time::Sleep,
+        sleep: Option<tokio::time::Sleep>,
     }
 }
 
 impl Timer for TokioTimer {
     fn poll_until(self: Pin<&mut Self>, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
         let mut sleep = self.project().sleep;
-        if sleep.deadline() != deadline.into() {
-            sleep.as_mut().reset(deadline.into());
+        match sleep.as_mut().as_pin_mut() {
+            Some(sleep) if sleep.deadline() == deadline.into() => {}
+            Some(sleep) => sleep.reset(deadline.into()),
+            None => sleep.set(Some(tokio::time::sleep_until(deadline.into()))),
         }
+        let sleep = sleep.as_pin_mut().expect("it was just set");
         // With tokio's budget spent, a plain poll would answer `Pending` without arming the timer.
         Pin::new(&mut tokio::task::coop::unconstrained(sleep)).poll(cx)
     }

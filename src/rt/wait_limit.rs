@@ -67,7 +67,7 @@ impl WaitLimit {
     #[inline]
     pub fn before_poll(&mut self) -> PollStart {
         let time = (self.streak < FLOOD).then(|| self.alarm.now());
-        PollStart { time, runtime_budget_was_spent: must_yield() }
+        PollStart { time, runtime_budget_was_spent: self.is_running() && must_yield() }
     }
 
     /// The input was `Pending`. Starts a wait unless one is running, and is ready when that is over.

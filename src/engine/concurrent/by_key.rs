@@ -34,10 +34,11 @@ impl<K: Hash + Eq + Clone, T> KeyQueues<K, T> {
     }
 
     fn release(&mut self, key: K) {
-        match self.busy.get_mut(&key).and_then(pop_front) {
-            Some(item) => self.runnable.push_back((key, item)),
+        let Entry::Occupied(mut line) = self.busy.entry(key) else { return };
+        match pop_front(line.get_mut()) {
+            Some(item) => self.runnable.push_back((line.key().clone(), item)),
             None => {
-                self.busy.remove(&key);
+                line.remove();
                 self.busy.shrink_after_burst();
             }
         }
@@ -60,7 +61,7 @@ pin_project! {
 }
 
 impl<S, T, U, E, K: Hash + Eq + Clone, G, F, R, Fut> ByKey<S, T, U, E, K, G, F, R, Fut> {
-    /// The closures give an item's key, make its call, and into_result the call's output.
+    /// The closures give an item's key, make its call, and turn the call's output into a result.
     pub fn new(source: Option<S>, limit: usize, window: usize, closures: (G, F, R)) -> Self {
         let (input, queues, calls) = (Input::new(source), KeyQueues::new(), Calls::new());
         Self {

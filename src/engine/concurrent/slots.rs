@@ -12,14 +12,13 @@ const PAGE: usize = u64::BITS as usize;
 
 pub struct Slots<F> {
     slots: Vec<Slot<F>>,
-    /// The free slot that is used next. A steady flow touches only this, and not `free`.
+    /// The free slot that is used next, which heads a list of them.
     spare: Option<usize>,
-    free: Vec<usize>,
     len: usize,
     pages: Vec<Arc<Page>>,
     inbox: Arc<Inbox>,
     /// Swapped with the inbox's list, so that neither side allocates.
-    woken_pages: Vec<usize>,
+    woken_pages: PageList,
     /// The first slot of the page being worked off, and its bits that are left.
     woken: (usize, u64),
     /// Where the tasks have set their timers.
@@ -29,6 +28,7 @@ pub struct Slots<F> {
 struct Slot<F> {
     task: Pin<Box<Option<F>>>,
     waker: Waker,
+    next_free: Option<usize>,
 }
 
 /// The wake bits of 64 slots.
@@ -49,8 +49,32 @@ struct Inbox {
 
 #[derive(Default)]
 struct Mail {
-    pages: Vec<usize>,
+    pages: PageList,
     parent: Option<Waker>,
+}
+
+/// Page numbers. Most sets have only the first page, whose entry needs no allocation.
+#[derive(Default)]
+struct PageList {
+    has_first: bool,
+    others: Vec<usize>,
+}
+
+impl PageList {
+    #[inline]
+    fn push(&mut self, page: usize) {
+        if page == 0 { self.has_first = true } else { self.others.push(page) }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<usize> {
+        if mem::take(&mut self.has_first) { Some(0) } else { self.others.pop() }
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        !self.has_first && self.others.is_empty()
+    }
 }
 
 struct SlotWaker(Arc<Page>, u64);
@@ -93,11 +117,10 @@ impl<F> Slots<F> {
         Self {
             slots: Vec::new(),
             spare: None,
-            free: Vec::new(),
             len: 0,
             pages: Vec::new(),
             inbox,
-            woken_pages: Vec::new(),
+            woken_pages: PageList::default(),
             woken: (0, 0),
             home: TimerHome::default(),
         }
@@ -122,7 +145,7 @@ impl<F> Slots<F> {
         match self.spare {
             Some(index) => index,
             None => {
-                let index = self.free.pop().unwrap_or_else(|| self.grow());
+                let index = self.grow();
                 *self.spare.insert(index)
             }
         }
@@ -131,7 +154,7 @@ impl<F> Slots<F> {
     #[inline]
     pub fn occupy(&mut self) -> usize {
         let index = self.vacant();
-        (self.spare, self.len) = (None, self.len + 1);
+        (self.spare, self.len) = (self.slots[index].next_free, self.len + 1);
         index
     }
 
@@ -172,8 +195,7 @@ impl<F> Slots<F> {
             self.home = TimerHome::here();
         }
         if index / PAGE == self.pages.len() {
-            self.slots.reserve(16);
-            self.free.reserve(16);
+            self.slots.reserve(8);
             let (bits, inbox) = (AtomicU64::new(0), self.inbox.clone());
             self.pages.push(Arc::new(Page {
                 bits,
@@ -183,7 +205,7 @@ impl<F> Slots<F> {
             }));
         }
         let waker = Arc::new(SlotWaker(self.pages[index / PAGE].clone(), 1 << (index % PAGE)));
-        self.slots.push(Slot { task: Box::pin(None), waker: waker.into() });
+        self.slots.push(Slot { task: Box::pin(None), waker: waker.into(), next_free: None });
         index
     }
 
@@ -207,9 +229,7 @@ impl<F> Slots<F> {
     #[inline]
     pub fn release(&mut self, index: usize) {
         self.len -= 1;
-        if let Some(spare) = self.spare.replace(index) {
-            self.free.push(spare);
-        }
+        self.slots[index].next_free = self.spare.replace(index);
     }
 
     pub fn task(&self, index: usize) -> Option<&F> {
@@ -220,7 +240,7 @@ impl<F> Slots<F> {
         self.slots.iter().filter_map(|slot| (*slot.task).as_ref())
     }
 
-    /// Lines up the pages that were any_woken, once those from the last time are worked off.
+    /// Lines up the pages that were woken, once those from the last time are worked off.
     #[inline]
     pub fn collect(&mut self) {
         if !self.has_woken() && self.is_woken() {
@@ -228,7 +248,7 @@ impl<F> Slots<F> {
             self.inbox.any_woken.store(false, Ordering::Relaxed);
             mem::swap(&mut mail.pages, &mut self.woken_pages);
             drop(mail);
-            self.woken_pages.reverse();
+            self.woken_pages.others.reverse();
         }
     }
 
@@ -268,9 +288,12 @@ impl<F> Slots<F> {
                 .filter(|slot| slot.task.is_some())
                 .for_each(|slot| slot.waker.wake_by_ref());
         }
+        if self.has_woken() || self.is_woken() {
+            return cx.waker().wake_by_ref();
+        }
         let waker = cx.waker().clone();
         let mut mail = self.inbox.mail.lock();
-        if mail.pages.is_empty() && !self.has_woken() {
+        if mail.pages.is_empty() {
             let _stale = mail.parent.replace(waker);
             return drop(mail);
         }

@@ -119,7 +119,7 @@ impl<L: Launch<J, R>, J, R, U, E: From<Error>> Calls<L, J, R, U, E> {
         let cost = state.cost.filter(|_| !self.finished.is_empty());
         drop(state);
         if let Some(cost) = cost {
-            let ahead = (AHEAD.as_nanos() / cost.as_nanos().max(1)) as usize;
+            let ahead = (AHEAD.as_nanos() as u64 / cost.max(1)) as usize;
             // It grows step by step, so that a few quick calls do not fill a window with slow ones.
             let most = self.window.min(self.depth.saturating_add(self.finished.len()));
             self.depth = self.limit.saturating_mul(ahead.max(2)).min(most);

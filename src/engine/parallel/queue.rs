@@ -6,19 +6,33 @@ use crate::core::sync::{AtomicU64, Lock, Ordering};
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// The number of a call, and its output or what became of it.
 pub type Finished<R> = (u64, Result<R, Error>);
 
 pub struct WorkQueue<J, R> {
-    pub state: Lock<State<J, R>>,
+    pub state: OwnCacheLines<Lock<State<J, R>>>,
     /// Calls from this number on are not wanted.
     unwanted_from: AtomicU64,
     is_ordered: bool,
     is_failure: fn(&R) -> bool,
 }
 
+/// Keeps the fields that workers only read away from those that they write for each call.
+#[repr(align(64))]
+pub struct OwnCacheLines<T>(T);
+
+impl<T> std::ops::Deref for OwnCacheLines<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// The first two fields change with each call, and share one cache line with the lock.
+#[repr(C)]
 pub struct State<J, R> {
     pub jobs: VecDeque<(u64, J)>,
     pub finished: Vec<Finished<R>>,
@@ -26,8 +40,8 @@ pub struct State<J, R> {
     /// The map, which is woken by a call that finishes with at most `wake_at` jobs left.
     pub map: Option<Waker>,
     pub wake_at: usize,
-    /// A running mean of how long a call takes.
-    pub cost: Option<Duration>,
+    /// About how long a call takes, in nanoseconds.
+    pub cost: Option<u64>,
     /// The workers that wait inside an async call, by their first call's number.
     waiting: HashMap<u64, Arc<Waker>>,
 }
@@ -36,7 +50,12 @@ impl<J, R> WorkQueue<J, R> {
     pub fn new(is_ordered: bool, is_failure: fn(&R) -> bool) -> Arc<Self> {
         let (jobs, finished, map, cost, waiting) = Default::default();
         let state = Lock::new(State { jobs, finished, workers: 0, map, wake_at: 0, cost, waiting });
-        Arc::new(Self { state, unwanted_from: AtomicU64::new(u64::MAX), is_ordered, is_failure })
+        Arc::new(Self {
+            state: OwnCacheLines(state),
+            unwanted_from: AtomicU64::new(u64::MAX),
+            is_ordered,
+            is_failure,
+        })
     }
 
     pub fn is_wanted(&self, number: u64) -> bool {
@@ -59,6 +78,8 @@ pub struct Worker<J, R> {
     queue: Arc<WorkQueue<J, R>>,
     /// The call that it is running, and since when.
     current: Option<(u64, Instant)>,
+    /// A running mean of how long its calls take, in nanoseconds.
+    cost: Option<u64>,
     id: Option<u64>,
     is_retired: bool,
 }
@@ -66,7 +87,7 @@ pub struct Worker<J, R> {
 impl<J, R> Worker<J, R> {
     /// The caller has counted it in `workers`.
     pub fn new(queue: Arc<WorkQueue<J, R>>) -> Self {
-        Self { queue, current: None, id: None, is_retired: false }
+        Self { queue, current: None, cost: None, id: None, is_retired: false }
     }
 
     pub fn is_wanted(&self) -> bool {
@@ -91,14 +112,20 @@ impl<J, R> Worker<J, R> {
         if let Some(((number, _), _)) = failed {
             queue.cancel_from(if queue.is_ordered { number + 1 } else { 0 });
         }
-        let mut state = queue.state.lock_busy();
+        if let Some(((_, since), _)) = finished {
+            let took = (now - since).as_nanos() as u64;
+            self.cost = Some(self.cost.map_or(took, |mean| mean - mean / 8 + took / 8));
+        }
+        let mut state = queue.state.lock();
         let next = pop_front(&mut state.jobs);
         let mut map = None;
-        if let Some(((number, since), output)) = finished {
+        if let Some(((number, _), output)) = finished {
             state.finished.push((number, output));
-            state.cost =
-                Some(state.cost.map_or(now - since, |mean| mean - mean / 8 + (now - since) / 8));
-            if state.jobs.len() <= state.wake_at {
+            // A write would take the cache line from the other workers.
+            if state.cost.zip(self.cost).is_none_or(|(old, new)| old.abs_diff(new) > old / 2) {
+                state.cost = self.cost;
+            }
+            if state.jobs.len() <= state.wake_at && state.map.is_some() {
                 map = state.map.take();
             }
         }

@@ -1,21 +1,30 @@
-use super::deliver::copy_to_all;
+//! A current value, and values that follow it.
+
+mod cell;
+mod changes;
+
 use crate::core::sync::Lock;
 use crate::flux::prelude::*;
-use crate::queue::fanout::{CloseOnDrop, Fanout, Overflow};
-use std::any::Any;
+use cell::{Stamped, VarCell};
+use changes::Changes;
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
-/// A value behind an `Arc`, so that it is cloned outside the lock, and how often it has been set.
-type Stamped = (u64, Arc<dyn Any + Send + Sync>);
+/// One reading of each `Var`, sorted by its address. All that is derived from it is consistent.
+type Snapshot = [(usize, Stamped)];
 
-/// One reading of each `Var`, by its address. All that is derived from it is consistent.
-type Snapshot = BTreeMap<usize, Stamped>;
+fn reading(snapshot: &Snapshot, id: usize) -> &Stamped {
+    &snapshot[snapshot.partition_point(|(other, _)| *other < id)].1
+}
 
-struct Root {
-    value: Lock<Stamped>,
-    changes: Arc<Fanout<()>>,
+/// Completes the readers when the last clone of a `Var` is dropped.
+struct Owner(Arc<VarCell>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.close();
+    }
 }
 
 /// A current value with a flux of changes. Clones are the same variable.
@@ -32,8 +41,7 @@ struct Root {
 #[doc(alias("watch", "BehaviorSubject", "StateFlow"))]
 pub struct Var<T> {
     view: Derived<T>,
-    root: Arc<Root>,
-    open: Arc<CloseOnDrop<()>>,
+    owner: Arc<Owner>,
 }
 
 /// A value that follows one or more [`Var`]s.
@@ -41,7 +49,7 @@ pub struct Var<T> {
 /// It is computed when read, at most once for each change, and never from a mix of one variable's
 /// old and new value. Threads that read it together while it is stale may each compute it.
 pub struct Derived<T> {
-    roots: Arc<BTreeMap<usize, Arc<Root>>>,
+    roots: Arc<BTreeMap<usize, Arc<VarCell>>>,
     compute: Arc<Compute<T>>,
 }
 
@@ -54,18 +62,19 @@ fn typed<T: Send + Sync + 'static>((_, value): &Stamped) -> Arc<T> {
 impl<T: Send + Sync + 'static> Var<T> {
     /// A variable that holds `value`.
     pub fn new(value: T) -> Self {
-        let changes = Fanout::new();
-        let open = Arc::new(CloseOnDrop(changes.clone()));
-        let root = Arc::new(Root { value: Lock::new((0, Arc::new(value))), changes });
+        let root = Arc::new(VarCell::new(Arc::new(value)));
         let id = Arc::as_ptr(&root).addr();
         let roots = Arc::new([(id, root.clone())].into());
-        let view = Derived { roots, compute: Arc::new(move |snapshot| typed(&snapshot[&id])) };
-        Self { view, root, open }
+        let view = Derived {
+            roots,
+            compute: Arc::new(move |snapshot: &Snapshot| typed(reading(snapshot, id))),
+        };
+        Self { view, owner: Arc::new(Owner(root)) }
     }
 
     /// Replaces the value. It never waits for a reader.
     pub fn set(&self, value: T) {
-        self.replace(value, None);
+        self.owner.0.replace(Arc::new(value), None);
     }
 
     /// Replaces the value with a function of it. If another thread gets in between, `f` runs again.
@@ -78,38 +87,22 @@ impl<T: Send + Sync + 'static> Var<T> {
     /// ```
     pub fn update(&self, mut f: impl FnMut(&T) -> T) {
         loop {
-            let seen = self.root.value.lock().clone();
-            if self.replace(f(&typed(&seen)), Some(seen.0)) {
+            let seen = self.owner.0.read();
+            if self.owner.0.replace(Arc::new(f(&typed(&seen))), Some(seen.0)) {
                 return;
             }
         }
     }
-
-    fn replace(&self, value: T, if_version: Option<u64>) -> bool {
-        let mut other: Arc<dyn Any + Send + Sync> = Arc::new(value);
-        let mut current = self.root.value.lock();
-        if if_version.is_some_and(|version| version != current.0) {
-            return false;
-        }
-        current.0 += 1;
-        std::mem::swap(&mut current.1, &mut other);
-        drop(current);
-        let _no_readers = copy_to_all(&self.root.changes, &mut Some(()), false);
-        true
-    }
 }
 
 impl<T: Send + Sync + 'static> Derived<T> {
-    fn snapshot(&self) -> Snapshot {
-        self.roots.iter().map(|(id, root)| (*id, root.value.lock().clone())).collect()
-    }
-
     /// The current value.
     pub fn get(&self) -> T
     where
         T: Clone,
     {
-        T::clone(&(self.compute)(&self.snapshot()))
+        let snapshot = Vec::from_iter(self.roots.iter().map(|(id, root)| (*id, root.read())));
+        T::clone(&(self.compute)(&snapshot))
     }
 
     /// A value that is a function of this one.
@@ -140,12 +133,12 @@ impl<T: Send + Sync + 'static> Derived<T> {
     }
 
     fn remembering(
-        roots: Arc<BTreeMap<usize, Arc<Root>>>,
+        roots: Arc<BTreeMap<usize, Arc<VarCell>>>,
         f: impl Fn(&Snapshot) -> T + Send + Sync + 'static,
     ) -> Self {
         let (own, last) = (roots.clone(), Lock::new(None::<(Vec<u64>, Arc<T>)>));
         let compute = Arc::new(move |snapshot: &Snapshot| {
-            let versions: Vec<_> = own.keys().map(|id| snapshot[id].0).collect();
+            let versions: Vec<_> = own.keys().map(|id| reading(snapshot, *id).0).collect();
             let known =
                 last.lock().as_ref().filter(|last| last.0 == versions).map(|last| last.1.clone());
             known.unwrap_or_else(|| {
@@ -173,15 +166,9 @@ impl<T: Send + Sync + 'static> Derived<T> {
     where
         T: Clone,
     {
-        let changes = self.roots.values().map(|root| {
-            Flux::new(root.changes.join(1, Overflow::DropNewest)).on_error_resume(|_| Flux::empty())
-        });
-        let (this, mut shown) = (self.clone(), None);
-        Flux::merge_all(changes.collect::<Vec<_>>()).start_with([()]).filter_map(move |()| {
-            let snapshot = this.snapshot();
-            let version: u64 = snapshot.values().map(|(version, _)| version).sum();
-            (shown.replace(version) != Some(version)).then(|| T::clone(&(this.compute)(&snapshot)))
-        })
+        let compute = self.compute.clone();
+        let value = move |snapshot: &Snapshot| T::clone(&compute(snapshot));
+        Flux::new(Changes::new(self.roots.values().cloned(), value))
     }
 }
 
@@ -195,7 +182,7 @@ impl<T> Deref for Var<T> {
 
 impl<T> Clone for Var<T> {
     fn clone(&self) -> Self {
-        Self { view: self.view.clone(), root: self.root.clone(), open: self.open.clone() }
+        Self { view: self.view.clone(), owner: self.owner.clone() }
     }
 }
 
@@ -207,7 +194,7 @@ impl<T> Clone for Derived<T> {
 
 impl<T> std::fmt::Debug for Var<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Var").field("readers", &self.root.changes.readers()).finish_non_exhaustive()
+        f.debug_struct("Var").field("changes", &self.owner.0.read().0).finish_non_exhaustive()
     }
 }
 
