@@ -70,6 +70,7 @@ pub use connect::http;
 pub use connect::io;
 #[cfg(feature = "redis")]
 pub use connect::redis;
+pub use engine::hold::partial::TryChunksError;
 pub use engine::lifecycle::cleanup::Ending;
 pub use engine::shared::multicast::Member;
 pub use engine::shared::via_stream::Items;

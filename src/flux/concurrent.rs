@@ -32,7 +32,6 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter(1..).fallible().try_then(|x| async move { if x < 2 { Ok(x) } else { Err(x) } });
     /// assert_eq!(outcome(calls), (vec![1], Err(2)));
     /// ```
-    #[doc(alias("and_then"))]
     pub fn try_then<U, Fut>(
         self,
         call: impl FnMut(T) -> Fut,
@@ -50,7 +49,6 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter([30, 10]).map_ordered(2, |t| async move { sleep(ms(t)).await; t });
     /// assert_eq!(timeline(calls), [(30, 30), (30, 10)]);
     /// ```
-    #[doc(alias("buffered"))]
     #[track_caller]
     pub fn map_ordered<Fut: Future>(
         self,
@@ -72,7 +70,6 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// });
     /// assert_eq!(outcome(calls), (vec![30], Err(10)));
     /// ```
-    #[doc(alias("try_buffered"))]
     #[track_caller]
     pub fn try_map_ordered<U, Fut>(
         self,
@@ -93,7 +90,6 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter([30, 10]).map_unordered(2, |t| async move { sleep(ms(t)).await; t });
     /// assert_eq!(timeline(calls), [(10, 10), (30, 30)]);
     /// ```
-    #[doc(alias("buffer_unordered"))]
     #[track_caller]
     pub fn map_unordered<Fut: Future>(
         self,
@@ -115,7 +111,6 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// });
     /// assert_eq!(outcome(calls), (vec![], Err(10)));
     /// ```
-    #[doc(alias("try_buffer_unordered"))]
     #[track_caller]
     pub fn try_map_unordered<U, Fut>(
         self,

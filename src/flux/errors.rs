@@ -38,7 +38,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// # use creditflow::{*, testkit::*};
     /// assert_eq!(values(Flux::error("no").on_error_resume(|error| Flux::just(error.len()))), [2]);
     /// ```
-    #[doc(alias("onErrorResume", "or_else", "catch"))]
+    #[doc(alias("onErrorResume", "catch"))]
     pub fn on_error_resume<I: Source<Item = T>>(
         self,
         fallback: impl FnOnce(E) -> I,

@@ -60,7 +60,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let both = Flux::iter([0, 5]).flat_map_unordered(2, |t| at([(t + 10, t), (t + 20, t)]));
     /// assert_eq!(timeline(both), [(10, 0), (15, 5), (20, 0), (25, 5)]);
     /// ```
-    #[doc(alias("flatMap", "flatten_unordered"))]
+    #[doc(alias("flatMap"))]
     #[track_caller]
     pub fn flat_map_unordered<U, I>(
         self,

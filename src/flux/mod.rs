@@ -18,10 +18,12 @@ mod meter;
 mod resources;
 mod retry;
 mod sources;
+mod stream_names;
 mod tasks;
 mod terminals;
 mod time;
 mod transform;
+mod try_stream_names;
 mod value;
 
 pub use boxed::{BoxFlux, Boxed, LocalBoxFlux};

@@ -29,6 +29,9 @@ fn law_11_sizes() {
         "limit": numbers().spawn_ordered(n, rt::Threads, ready);
         "limit": numbers().map_blocking_unordered(n, rt::Threads, |x| x);
         "max_open": numbers().checkpoint(n, |x| *x, |_| ready(Ok(())), |items| items.map(|(_, ticket)| ticket.done()));
+        "limit": numbers().map(ready).buffered(n);
+        "limit": numbers().map(|x| ready(Ok(x))).try_buffer_unordered(n);
+        "size": numbers().try_chunks(n).map_err(|error| error.1);
         "max_groups": numbers().group_by(n, |x| *x, |_, group| group);
         "size": numbers().chunks(n);
         "size": numbers().chunks_timeout(n, Duration::MAX);

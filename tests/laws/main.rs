@@ -80,6 +80,8 @@ fn every_operator_is_in_the_table() {
     // Terminals are what the laws are checked through, and a thread cannot run on virtual time.
     let elsewhere =
         ["terminals.rs", "by_hand.rs", "by_ref", "from_blocking_iter", "error", "subscribe"];
+    let futures_terminals = "unzip for_each_concurrent try_for_each_concurrent try_next try_collect try_concat try_any try_all";
+    let elsewhere = Vec::from_iter(elsewhere.into_iter().chain(futures_terminals.split(' ')));
     let table = [include_str!("table.rs"), include_str!("main.rs")].concat();
     let src = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files =

@@ -2,4 +2,5 @@
 
 pub mod buffer;
 pub mod chunks;
+pub mod partial;
 pub mod timed;
