@@ -72,6 +72,7 @@ pub use connect::io;
 pub use connect::redis;
 pub use engine::hold::partial::TryChunksError;
 pub use engine::lifecycle::cleanup::Ending;
+pub use engine::sequential::gaps::Gap;
 pub use engine::shared::multicast::Member;
 pub use engine::shared::via_stream::Items;
 pub use engine::source::generate::Output;
@@ -80,8 +81,8 @@ pub use flux::{
     Reading, Retry, Retryable,
 };
 pub use hot::{
-    Derived, Dispatcher, Emitter, Hub, Permit, Permits, Registration, Share, SubmissionPublisher,
-    SubmitError, Var,
+    Cached, Derived, Dispatcher, Emitter, Hub, OnDemand, Permit, Permits, Registration, Share,
+    SubmissionPublisher, SubmitError, Var,
 };
 pub use jobs::{Limiter, Partitions, Ticket, Ticketed};
 pub use mono::{BoxMono, Mono};

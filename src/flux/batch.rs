@@ -1,6 +1,6 @@
 use super::filter::key_changes;
 use super::prelude::*;
-use crate::engine::hold::chunks::{Chunk, Cut, Sliding, Split, TimedChunk};
+use crate::engine::hold::chunks::{Chunk, Cut, Sliding, Split, TimedChunk, WeighedChunk};
 use crate::engine::shared::window::Windows;
 
 /// # Batching
@@ -107,6 +107,29 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
             }
         }
         self.holding(Split::new(cut(positive("max_weight", max_weight), weigh)))
+    }
+
+    /// [`chunks_timeout`](Self::chunks_timeout) whose chunks also weigh at most `max_weight`, as
+    /// the requests of a bulk API must. A heavier item is a chunk of its own.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let lines = at([(0, "ab"), (1, "cd"), (2, "e"), (3, "f"), (50, "g")]);
+    /// let requests = lines.chunks_by_weight_timeout(2, 3, ms(10), |line| line.len());
+    /// let expected = [(1, vec!["ab"]), (2, vec!["cd", "e"]), (13, vec!["f"]), (50, vec!["g"])];
+    /// assert_eq!(timeline(requests), expected);
+    /// ```
+    #[doc(alias("groupedWeightedWithin"))]
+    #[track_caller]
+    pub fn chunks_by_weight_timeout(
+        self,
+        size: usize,
+        max_weight: usize,
+        wait: Duration,
+        weigh: impl FnMut(&T) -> usize,
+    ) -> Flux<impl Source<Item = Vec<T>, Error = E>> {
+        let timed = TimedChunk::new(positive("size", size), Some(wait));
+        self.holding(WeighedChunk::new(timed, positive("max_weight", max_weight), weigh))
     }
 
     /// Every full run of `size` items, each starting `step` items after the one before.

@@ -1,5 +1,6 @@
 use super::prelude::*;
 use crate::engine::concurrent::by_key::ByKey;
+use crate::engine::concurrent::expand::ExpandUnordered;
 use crate::engine::concurrent::map::Concurrent;
 use crate::engine::concurrent::order::{AsFinished, AsStarted};
 use crate::engine::sequential::then::Then;
@@ -167,5 +168,56 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     {
         let (limit, window) = (positive("limit", limit), self.window);
         self.wrap(|source| ByKey::new(source, limit, window, (key, call, identity)))
+    }
+
+    /// [`map_unordered`](Self::map_unordered) for a crawl: each call gives an output, and further
+    /// items to call. It ends when none is left.
+    ///
+    /// Those items wait in a queue that has no bound, and are called before the next of the input.
+    /// They belong to accepted work, so a [graceful stop](Self::stop_on) goes on with them.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let tree = Flux::just(1).expand_unordered(8, |x| async move {
+    ///     sleep(ms(x * 10)).await;
+    ///     (x, [x * 2, x * 2 + 1].into_iter().filter(|child| *child < 6))
+    /// });
+    /// assert_eq!(timeline(tree), [(10, 1), (30, 2), (40, 3), (70, 4), (80, 5)]);
+    /// ```
+    #[doc(alias("crawl"))]
+    #[track_caller]
+    pub fn expand_unordered<U, C: IntoIterator<Item = T>, Fut>(
+        self,
+        limit: usize,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = U, Error = E>>
+    where
+        Fut: Future<Output = (U, C)>,
+    {
+        positive("limit", limit);
+        self.wrap(|source| ExpandUnordered::new(source, limit, call, Ok))
+    }
+
+    /// [`expand_unordered`](Self::expand_unordered) with calls that may fail. A failure drops the
+    /// other calls and the queue.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let chain = Flux::just(1).fallible().try_expand_unordered(8, |x| async move {
+    ///     if x < 3 { Ok((x, [x + 1])) } else { Err(x) }
+    /// });
+    /// assert_eq!(outcome(chain), (vec![1, 2], Err(3)));
+    /// ```
+    #[track_caller]
+    pub fn try_expand_unordered<U, C: IntoIterator<Item = T>, Fut>(
+        self,
+        limit: usize,
+        call: impl FnMut(T) -> Fut,
+    ) -> Flux<impl Source<Item = U, Error = E>>
+    where
+        Fut: Future<Output = Result<(U, C), E>>,
+    {
+        positive("limit", limit);
+        self.wrap(|source| ExpandUnordered::new(source, limit, call, identity))
     }
 }

@@ -1,6 +1,7 @@
 use super::prelude::*;
 use crate::engine::hold::buffer::{Buffer, Conflate, Reduce};
 use crate::engine::sequential::demand::MapDemand;
+use crate::engine::sequential::gaps::{Gap, MarkGaps};
 use crate::queue::fanout::Overflow;
 
 /// # Shaping demand
@@ -95,6 +96,24 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     #[doc(alias("onBackpressureLatest"))]
     pub fn on_backpressure_latest(self) -> Flux<impl Source<Item = T, Error = E>> {
         self.holding(Buffer::new(1, Overflow::DropOldest, |_| Ok(())))
+    }
+
+    /// Tells of the items that lossy operators and overflow policies upstream have dropped. Items
+    /// become `Ok`, and each [`Gap`] is an `Err` among them, after which the flux goes on.
+    ///
+    /// A notice comes as soon as the drops are known. Right behind a policy that drops the oldest,
+    /// that is where the items are missing. Otherwise, items that were queued earlier may follow it.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (emitter, flux) = Flux::channel(2, Overflow::DropOldest);
+    /// (1..=5).try_for_each(|x| emitter.offer(x)).unwrap();
+    /// emitter.close();
+    /// assert_eq!(values(flux.mark_gaps()), [Err(Gap { items: 3 }), Ok(4), Ok(5)]);
+    /// ```
+    #[doc(alias("Lagged"))]
+    pub fn mark_gaps(self) -> Flux<impl Source<Item = Result<T, Gap>, Error = E>> {
+        self.wrap(MarkGaps::new)
     }
 
     /// Merges the items that arrive while the consumer is busy into one.

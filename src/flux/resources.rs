@@ -1,8 +1,11 @@
 use super::prelude::*;
+use crate::core::sync::Lock;
 use crate::engine::lifecycle::cleanup::{Call, Ending, Finally, Release};
+use crate::engine::lifecycle::commit::{Commit, Failure};
 use crate::engine::lifecycle::graceful_stop::Stop;
 use crate::engine::sequential::flatten::Flatten;
 use crate::rt::{Executor, Task};
+use futures_util::FutureExt;
 use futures_util::future::Either;
 
 /// # Ending well
@@ -41,6 +44,42 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     {
         let start = Box::new(move |ending| Box::pin(cleanup(ending)) as Task);
         self.wrap(|source| Finally::new(source, Release::new(executor, start)))
+    }
+
+    /// [`finally_async`](Self::finally_async) with a clean-up that may fail, as a commit can.
+    ///
+    /// After a completion, its error is the flux's. An only item, such as a mono's value, waits for
+    /// the clean-up and gives way to that error. After a failure or a cancel the flux has its ending
+    /// already, so an error of `cleanup` is dropped.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let rows = Flux::iter(1..=2).fallible().try_finally_async(rt::Threads, |_| async { Err("conflict") });
+    /// assert_eq!(outcome(rows), (vec![1, 2], Err("conflict")));
+    /// ```
+    pub fn try_finally_async<Fut>(
+        self,
+        executor: impl Executor,
+        cleanup: impl FnOnce(Ending) -> Fut + Send + 'static,
+    ) -> Flux<impl Source<Item = T, Error = E>>
+    where
+        E: Send + 'static,
+        Fut: Future<Output = Result<(), E>> + Send + 'static,
+    {
+        fn noting<E: Send + 'static, Fut: Future<Output = Result<(), E>> + Send + 'static>(
+            failure: Failure<E>,
+            cleanup: impl FnOnce(Ending) -> Fut + Send + 'static,
+        ) -> impl FnOnce(Ending) -> Task + Send + 'static {
+            move |ending| {
+                Box::pin(cleanup(ending).map(move |result| {
+                    let error = result.err().filter(|_| ending == Ending::Completed);
+                    *failure.lock() = error;
+                }))
+            }
+        }
+        let failure = Failure::new(Lock::new(None));
+        let release = Release::new(executor, Box::new(noting(failure.clone(), cleanup)));
+        self.wrap(|source| Commit::new(Some(Finally::new(source, release)), failure))
     }
 
     /// Stops gracefully when `signal` completes. Put it at the end of the chain.
@@ -118,12 +157,43 @@ impl Flux<Infallible> {
     where
         Fut: Future<Output = ()> + Send + 'static,
     {
-        // The release is attached in the poll that acquires, so no cancel can fall between the two.
-        let guarded = async {
-            let resource = acquire.await?;
-            Ok(Flux::new(body(&resource))
-                .finally_async(executor, |ending| release(resource, ending)))
-        };
-        Flux::from_try_future(guarded).wrap(|source| Flatten::of_intakes(source, identity))
+        acquired(acquire, |resource| {
+            Flux::new(body(&resource)).finally_async(executor, |ending| release(resource, ending))
+        })
     }
+
+    /// [`using_async`](Self::using_async) with a release that may fail, which counts as in
+    /// [`try_finally_async`](Flux::try_finally_async).
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let insert = |_: &()| Mono::just("row 7").fallible();
+    /// let saved = Flux::try_using_async(rt::Threads, async { Ok(()) }, insert, |(), how| async move {
+    ///     if how == Ending::Completed { Err("the commit failed") } else { Ok(()) }
+    /// });
+    /// assert_eq!(run(saved.first()), Err("the commit failed"));
+    /// ```
+    pub fn try_using_async<R: Send + 'static, I: Source<Error: Send + 'static>, Fut>(
+        executor: impl Executor,
+        acquire: impl Future<Output = Result<R, I::Error>>,
+        body: impl FnOnce(&R) -> I,
+        release: impl FnOnce(R, Ending) -> Fut + Send + 'static,
+    ) -> Flux<impl Source<Item = I::Item, Error = I::Error>>
+    where
+        Fut: Future<Output = Result<(), I::Error>> + Send + 'static,
+    {
+        acquired(acquire, |resource| {
+            Flux::new(body(&resource))
+                .try_finally_async(executor, |ending| release(resource, ending))
+        })
+    }
+}
+
+/// `guard` attaches the release in the poll that acquires, so no cancel can fall between the two.
+fn acquired<R, I: Source>(
+    acquire: impl Future<Output = Result<R, I::Error>>,
+    guard: impl FnOnce(R) -> I,
+) -> Flux<impl Source<Item = I::Item, Error = I::Error>> {
+    let guarded = async { acquire.await.map(guard) };
+    Flux::from_try_future(guarded).wrap(|source| Flatten::of_intakes(source, identity))
 }

@@ -1,12 +1,13 @@
 use super::prelude::*;
+use crate::engine::hold::heartbeat::Heartbeat;
 use crate::engine::hold::timed::{Delay, RateLimit, Schedule, Throttle};
-use crate::engine::sequential::timeout::Timeout;
+use crate::engine::sequential::timeout::{FirstTimeout, Timeout, TotalTimeout};
 use crate::rt::{Alarm, Clock, Deadline, Override};
 use std::time::Instant;
 
 /// # Time
 ///
-/// These use the [clock in force](crate::rt). None fails because the consumer is slow.
+/// These use the [clock in force](crate::rt). Only `timeout_total` counts the consumer's time.
 impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Fails with [`Timeout`](crate::ErrorKind::Timeout) if a wait for an item lasts `limit`. Time
     /// in which the consumer was not asking does not count, and a wait that nobody polled starts
@@ -21,10 +22,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     where
         E: Fallible,
     {
-        fn error<E: From<Error>>(limit: Duration) -> impl FnOnce() -> E {
-            move || Error::timeout(limit).into()
-        }
-        self.widen().wrap(|source| Timeout::new(source, limit, error(limit)))
+        self.widen().wrap(|source| Timeout::new(source, limit, timed_out))
     }
 
     /// [`timeout`](Self::timeout) with an error of the chain's own type.
@@ -38,7 +36,69 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         limit: Duration,
         error: impl FnOnce() -> E,
     ) -> Flux<impl Source<Item = T, Error = E>> {
-        self.wrap(|source| Timeout::new(source, limit, error))
+        fn of_any_limit<E>(error: impl FnOnce() -> E) -> impl FnOnce(Duration) -> E {
+            move |_| error()
+        }
+        self.wrap(|source| Timeout::new(source, limit, of_any_limit(error)))
+    }
+
+    /// [`timeout`](Self::timeout) with the limit `first` for the first item, and `later` for each
+    /// of the others. Either may be `Duration::MAX`.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (items, end) = outcome(at([(90, 1), (95, 2), (120, 3)]).timeout_first(ms(100), ms(10)));
+    /// assert_eq!((items, end.unwrap_err().kind()), (vec![1, 2], ErrorKind::Timeout));
+    /// ```
+    pub fn timeout_first(
+        self,
+        first: Duration,
+        later: Duration,
+    ) -> Flux<impl Source<Item = T, Error = E::Wide>>
+    where
+        E: Fallible,
+    {
+        self.widen().wrap(|source| FirstTimeout::new(Timeout::new(source, first, timed_out), later))
+    }
+
+    /// Fails with [`Timeout`](crate::ErrorKind::Timeout) unless the flux has ended `limit` after the
+    /// first demand. The consumer's time counts too. To end with no error, use
+    /// [`take_until`](Self::take_until) or [`stop_on`](Self::stop_on) with a `sleep`.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let (items, end) = outcome(Flux::interval(ms(10)).timeout_total(ms(25)));
+    /// assert_eq!((items, end.unwrap_err().kind()), (vec![0, 1], ErrorKind::Timeout));
+    /// ```
+    #[doc(alias("deadline", "completionTimeout"))]
+    pub fn timeout_total(self, limit: Duration) -> Flux<impl Source<Item = T, Error = E::Wide>>
+    where
+        E: Fallible,
+    {
+        self.widen().wrap(|source| TotalTimeout::new(Timeout::new(source, limit, timed_out)))
+    }
+
+    /// Emits an item made by `beat` whenever `period` has passed with none. It ends with the flux,
+    /// and no beats pile up for a slow consumer.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let kept_alive = at([(5, 'a'), (30, 'b')]).heartbeat(ms(10), || '.');
+    /// assert_eq!(timeline(kept_alive), [(5, 'a'), (15, '.'), (25, '.'), (30, 'b')]);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `period` is zero.
+    #[doc(alias("keepAlive"))]
+    #[track_caller]
+    pub fn heartbeat(
+        self,
+        period: Duration,
+        beat: impl FnMut() -> T,
+    ) -> Flux<impl Source<Item = T, Error = E>> {
+        assert!(!period.is_zero(), "`period` must not be zero");
+        self.holding(Heartbeat::new(period, beat))
     }
 
     /// Emits each item `wait` after it arrived. It holds up to a [window](Self::with_window).
@@ -177,6 +237,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     pub fn with_clock(self, clock: impl Clock) -> Flux<impl Source<Item = T, Error = E>> {
         self.lift(|source| Override::new(clock).around(source))
     }
+}
+
+fn timed_out<E: From<Error>>(limit: Duration) -> E {
+    Error::timeout(limit).into()
 }
 
 struct Sample {

@@ -76,6 +76,10 @@ impl<T> Hub<T> {
     pub fn reader_count(&self) -> usize {
         self.handle.readers()
     }
+
+    pub(super) fn is_closing(&self) -> bool {
+        self.handle.is_closing()
+    }
 }
 
 impl fmt::Debug for Share {

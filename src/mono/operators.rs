@@ -291,6 +291,26 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
         self.flux.finally_async(executor, cleanup).first()
     }
 
+    /// [`finally_async`](Self::finally_async) with a clean-up that may fail, as a commit can. After
+    /// a completion, its error takes the place of the result.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let saved = Mono::just(1).fallible().try_finally_async(rt::Threads, |_| async { Err("conflict") });
+    /// assert_eq!(run(saved), Err("conflict"));
+    /// ```
+    pub fn try_finally_async<Fut>(
+        self,
+        executor: impl Executor,
+        cleanup: impl FnOnce(Ending) -> Fut + Send + 'static,
+    ) -> Mono<impl Source<Item = T, Error = E>>
+    where
+        E: Send + 'static,
+        Fut: Future<Output = Result<(), E>> + Send + 'static,
+    {
+        self.flux.try_finally_async(executor, cleanup).last()
+    }
+
     /// Runs everything upstream on a task of its own.
     ///
     /// ```

@@ -41,6 +41,9 @@ fn law_11_sizes() {
         "size": numbers().sliding(n, 1).default_if_empty(vec![]);
         "step": numbers().sliding(1, n);
         "max_weight": numbers().chunks_by_weight(n, |_| usize::MAX / 2);
+        "max_weight": numbers().chunks_by_weight_timeout(9, n, Duration::MAX, |_| usize::MAX / 2);
+        "size": numbers().chunks_by_weight_timeout(n, 9, Duration::MAX, |_| usize::MAX);
+        "limit": numbers().expand_unordered(n, |x| ready((x, None)));
         "burst": numbers().rate_limit(n, Duration::MAX);
         "count": numbers().prefetch(n);
         "max_demand": numbers().limit_demand(n);
@@ -82,6 +85,8 @@ fn law_11_zero_is_an_ordinary_count() {
 fn law_11_the_longest_duration_never_passes() {
     let (never, events) = (Duration::MAX, || at([(0, 1), (u64::from(u32::MAX), 2)]));
     assert_eq!(values(events().timeout(never)), [1, 2]);
+    assert_eq!(values(events().timeout_first(never, never).timeout_total(never)), [1, 2]);
+    assert_eq!(values(events().heartbeat(never, || 0)), [1, 2]);
     assert_eq!(values(events().debounce(never)), [2]);
     assert_eq!(values(events().sample(never)), [2]);
     assert_eq!(values(events().throttle_first(never)), [1]);

@@ -3,7 +3,7 @@
 
 use creditflow::testkit::{VirtualTime, ms};
 use creditflow::*;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use std::future::{pending, ready};
 
 pub type In = BoxFlux<'static, u32, Error>;
@@ -191,6 +191,8 @@ pub fn operators() -> Vec<Op> {
         f.exhaust_map(twice), shows = ALL, reads = ALL, lossy, own_end;
         f.expand(|_| none());
         f.expand_deep(|&x| Flux::iter((x < 1000).then_some(x + 1000)).fallible());
+        f.expand_unordered(4, |x| async move { (slow(x).await, None) }), shows = 4, reads = 5;
+        f.try_expand_unordered(4, |x| async move { Ok((slow(x).await, (x < 9).then_some(x + 9000))) }), shows = 4, reads = 5;
         f.group_by(3, |x| x % 3, |_, group| group), shows = ALL, reads = 3 * 256 + 2;
         f.chain(twice(9)), needs_completion;
         f.start_with([9]), shows = 2, reads = 0, input_waits;
@@ -216,11 +218,15 @@ pub fn operators() -> Vec<Op> {
         f.chunks_until(|x| x % 3 == 2), reads = 3;
         f.chunks_by_key(|x| x / 3), reads = 4;
         f.chunks_by_weight(4, |_| 2), reads = 2;
+        f.chunks_by_weight_timeout(4, 5, ms(50), |_| 2), shows = 12, reads = 3;
         f.sliding(3, 2), shows = 7, reads = 3;
         f.window(4).flat_map(|window| window), shows = 12;
         f.window_timeout(4, ms(50)).flat_map(|window| window), shows = 12;
         f.timeout(ms(1_000_000));
         f.timeout_or(std::time::Duration::MAX, || Error::new("late"));
+        f.timeout_first(ms(1_000_000), ms(2_000_000));
+        f.timeout_total(ms(10_000_000_000));
+        f.heartbeat(ms(1_000_000), || 9);
         f.delay(ms(5)), shows = 256, reads = 257;
         f.delay_each(ms(5));
         f.rate_limit(2, ms(5));
@@ -236,6 +242,7 @@ pub fn operators() -> Vec<Op> {
         f.on_backpressure_buffer(4, Overflow::DropOldest), shows = ALL, reads = ALL, lossy;
         f.on_backpressure_drop(), shows = ALL, reads = ALL, lossy;
         f.on_backpressure_latest(), shows = ALL, reads = ALL, lossy;
+        f.mark_gaps();
         f.conflate(u32::max), shows = ALL, reads = ALL, lossy;
         f.map(slow).buffered(4), shows = 4, reads = 5;
         f.map(slow).buffer_unordered(4), shows = 4, reads = 5;
@@ -247,7 +254,7 @@ pub fn operators() -> Vec<Op> {
         f.map(twice).try_flatten_unordered(4), shows = 4, reads = 4, own_end;
         f.fuse().inspect_ok(|_| {});
         f.and_then(try_slow);
-        f.or_else(|_| try_slow(9)), own_end;
+        f.or_else(|_| try_slow(9)), own_end, ends_grace;
         f.try_filter(|&x| async move { slow(x).await % 2 == 1 }), reads = 2;
         f.try_filter_map(|x| async move { Ok((slow(x).await % 2 == 1).then_some(x)) }), reads = 2;
         f.try_take_while(|&x| async move { Ok(slow(x).await < 5) }), own_end;
@@ -266,6 +273,8 @@ pub fn operators() -> Vec<Op> {
         Flux::defer(|| f), input_waits;
         Flux::using(|| Ok(()), |()| f, |(), _| {}), input_waits;
         Flux::using_async(t, async { Ok(()) }, |()| f, |(), _| sleep(ms(1))), input_waits, ends_grace;
+        Flux::try_using_async(t, async { Ok(()) }, |()| f, |(), _| sleep(ms(1)).map(Ok)), input_waits, ends_grace;
+        f.try_finally_async(t, |_| sleep(ms(1)).map(Ok));
         f.finally(drop);
         f.finally_async(t, |_| sleep(ms(1)));
         f.stop_on(pending::<()>(), ms(1));
@@ -294,6 +303,7 @@ pub fn operators() -> Vec<Op> {
         f.via_processor(FluxProcessor::new(t, |items| items)), ends_grace;
         f.share(Share::default()).flux(), ends_grace;
         f.share(Share::default().buffer(2).replay(2)).flux(), ends_grace;
+        { let f = std::sync::Mutex::new(once(f)); Flux::share_with(Share::default(), move || f.lock().unwrap()()).flux() }, input_waits, ends_grace;
         f.partition(|x| x % 2 == 1).0, reads = 2, ends_grace;
         Flux::from_callback(4, Overflow::Wait, move |emitter| feed(f, &t, emitter)), shows = ALL, reads = 6, input_waits, opaque;
         Flux::from_callback(ALL, Overflow::Wait, move |emitter| dispatch(f, &t, emitter)), shows = ALL, reads = ALL, input_waits, opaque;
@@ -340,6 +350,7 @@ pub fn sources() -> Vec<Op> {
         Flux::from_future(slow(1)), own_end;
         Flux::from_try_future(try_slow(1)), own_end;
         Flux::from_source(Mono::just(1).cache().mono()), own_end;
+        Flux::from_source(Mono::cache_with(|| Mono::just(1), |_| ms(1)).mono()), own_end;
         Var::new(1).flux(), own_end;
         { let (emitter, flux) = Flux::channel(1, Overflow::Fail); emitter.offer(1).unwrap(); emitter.close(); flux }, own_end;
     }

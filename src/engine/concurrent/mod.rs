@@ -2,6 +2,7 @@
 
 pub mod by_key;
 pub mod calls;
+pub mod expand;
 pub mod inners;
 pub mod map;
 pub mod merge;

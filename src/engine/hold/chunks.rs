@@ -146,6 +146,66 @@ impl<T, E> Holder<T, E> for TimedChunk<T> {
     }
 }
 
+/// A timed chunk that is also full at a weight.
+pub struct WeighedChunk<T, F> {
+    timed: TimedChunk<T>,
+    weigh: F,
+    weight: usize,
+    max_weight: usize,
+    /// The item that did not fit, its weight, and when it came. It starts the next chunk.
+    next: Option<(T, usize, Instant)>,
+}
+
+impl<T, F> WeighedChunk<T, F> {
+    pub fn new(timed: TimedChunk<T>, max_weight: usize, weigh: F) -> Self {
+        Self { timed, weigh, weight: 0, max_weight, next: None }
+    }
+
+    fn is_heavy(&self) -> bool {
+        self.next.is_some() || self.weight >= self.max_weight
+    }
+}
+
+impl<T, E, F: FnMut(&T) -> usize> Holder<T, E> for WeighedChunk<T, F> {
+    type Item = Vec<T>;
+    const KEEPS_UP: bool = true;
+
+    fn ask(&mut self, credit: Credit<'_>) -> Ask {
+        let ask = Holder::<T, E>::ask(&mut self.timed, credit);
+        Ask::new(ask.demand(), ask.is_open() && !self.is_heavy())
+    }
+
+    fn accept(&mut self, item: T, _: Credit<'_>) -> Result<(), E> {
+        let (weight, items) = ((self.weigh)(&item), &mut self.timed.chunk.items);
+        if items.is_empty() || weight <= self.max_weight - self.weight {
+            self.weight += weight;
+            items.push(item);
+        } else {
+            self.next = Some((item, weight, self.timed.alarm.now()));
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, ended: bool) -> Option<Vec<T>> {
+        let is_due = ended || self.is_heavy();
+        let chunk = Holder::<T, E>::release(&mut self.timed, is_due)?;
+        self.weight = 0;
+        if let Some((item, weight, since)) = self.next.take() {
+            (self.weight, self.timed.since) = (weight, Some(since));
+            self.timed.chunk.items.push(item);
+        }
+        Some(chunk)
+    }
+
+    fn idle(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) {
+        Holder::<T, E>::idle(&mut self.timed, cx, credit);
+    }
+
+    fn held(&self) -> usize {
+        self.timed.chunk.items.len() + usize::from(self.next.is_some())
+    }
+}
+
 /// Where a chunk ends, relative to the item just seen.
 #[derive(Default)]
 pub struct Cut {

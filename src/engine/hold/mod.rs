@@ -2,5 +2,6 @@
 
 pub mod buffer;
 pub mod chunks;
+pub mod heartbeat;
 pub mod partial;
 pub mod timed;

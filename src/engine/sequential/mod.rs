@@ -5,6 +5,7 @@ pub mod demand;
 pub mod expand;
 pub mod first;
 pub mod flatten;
+pub mod gaps;
 pub mod map_err;
 pub mod switch;
 pub mod take;

@@ -27,7 +27,7 @@ impl<S, T, E, F> Timeout<S, T, E, F> {
     }
 }
 
-impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce() -> E> Timeout<S, T, E, F> {
+impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce(Duration) -> E> Timeout<S, T, E, F> {
     /// The input has nothing.
     #[inline]
     fn wait<A: Answer<E>>(
@@ -47,7 +47,7 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce() -> E> Timeout<S, T, E, F>
     fn expire<A: Answer<E>>(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> A {
         let mut this = self.project();
         match this.error.take() {
-            Some(error) => this.input.as_mut().fail(cx, credit, error()),
+            Some(error) => this.input.as_mut().fail(cx, credit, error(this.wait.limit)),
             None => this.input.as_mut().cancel(cx, credit),
         }
         if this.input.is_live() {
@@ -61,7 +61,9 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce() -> E> Timeout<S, T, E, F>
     }
 }
 
-impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce() -> E> Source for Timeout<S, T, E, F> {
+impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce(Duration) -> E> Source
+    for Timeout<S, T, E, F>
+{
     type Item = T;
     type Error = E;
 
@@ -149,4 +151,88 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce() -> E> Source for Timeout<
         }
         self.project().input.visit_deadlines(visit)
     }
+}
+
+pin_project! {
+    /// A timeout that has another limit once the first item has come.
+    pub struct FirstTimeout<S, T, E, F> {
+        #[pin]
+        timeout: Timeout<S, T, E, F>,
+        later: Option<Duration>,
+    }
+}
+
+impl<S, T, E, F> FirstTimeout<S, T, E, F> {
+    pub fn new(timeout: Timeout<S, T, E, F>, later: Duration) -> Self {
+        Self { timeout, later: Some(later) }
+    }
+}
+
+impl<T, E, S, F> Source for FirstTimeout<S, T, E, F>
+where
+    S: Source<Item = T, Error = E>,
+    F: FnOnce(Duration) -> E,
+{
+    type Item = T;
+    type Error = E;
+
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let mut this = self.project();
+        let signal = ready!(this.timeout.as_mut().poll_signal(cx, credit));
+        if let Some(later) = this.later.take_if(|_| matches!(signal, Signal::Next(..))) {
+            *this.timeout.project().wait = WaitLimit::new(later);
+        }
+        Poll::Ready(signal)
+    }
+
+    forward!(timeout: poll_cancel, backlog, visit_deadlines);
+}
+
+pin_project! {
+    /// A timeout that also fires once its limit has passed since the first demand.
+    pub struct TotalTimeout<S, T, E, F> {
+        #[pin]
+        timeout: Timeout<S, T, E, F>,
+        since: Option<Instant>,
+        alarm: Alarm,
+    }
+}
+
+impl<S, T, E, F> TotalTimeout<S, T, E, F> {
+    pub fn new(timeout: Timeout<S, T, E, F>) -> Self {
+        Self { timeout, since: None, alarm: Alarm::default() }
+    }
+}
+
+impl<T, E, S, F> Source for TotalTimeout<S, T, E, F>
+where
+    S: Source<Item = T, Error = E>,
+    F: FnOnce(Duration) -> E,
+{
+    type Item = T;
+    type Error = E;
+
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let mut this = self.project();
+        let has_started = this.since.is_some() || credit.demand() > 0;
+        if has_started && this.alarm.poll_wait(cx, this.since, this.timeout.wait.limit).is_ready() {
+            // An input that has nothing left but its end is in time.
+            let mut input = this.timeout.as_mut().project().input;
+            input.as_mut().poll_closed(cx, credit.probing(), 0);
+            if input.is_live() {
+                return this.timeout.expire(cx, credit);
+            }
+        }
+        this.timeout.poll_signal(cx, credit)
+    }
+
+    forward!(timeout: poll_cancel, backlog, visit_deadlines);
 }

@@ -142,6 +142,12 @@ impl<T> HubHandle<T> {
     pub fn readers(&self) -> usize {
         self.0.members.lock().readers
     }
+
+    /// Whether upstream has been dropped for want of readers, or told to stop.
+    pub fn is_closing(&self) -> bool {
+        let members = self.0.members.lock();
+        members.deserted || members.stopping
+    }
 }
 
 impl<T> Drop for HubHandle<T> {
