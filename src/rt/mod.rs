@@ -24,6 +24,7 @@ mod clock;
 #[cfg(feature = "tokio")]
 mod event_loops;
 mod executor;
+mod inherited;
 #[cfg(feature = "smol")]
 mod smol;
 mod spawn;
@@ -49,6 +50,7 @@ pub use clock::{Clock, SystemClock, Timer};
 #[cfg(feature = "tokio")]
 pub use event_loops::EventLoops;
 pub use executor::{Executor, Job, Task};
+pub(crate) use inherited::Inherited;
 pub use spawn::{Spawned, spawn, spawn_blocking};
 pub(crate) use spawn::{detach, detach_blocking, link};
 pub use threads::Threads;

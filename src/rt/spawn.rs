@@ -1,4 +1,4 @@
-use super::{Executor, Override};
+use super::{Executor, Inherited};
 use crate::core::sync::{AtomicBool, Lock, Ordering, WakerCell};
 use crate::core::{Error, catch};
 use pin_project_lite::pin_project;
@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-/// Starts `future` on `executor` now, with the clock in force here.
+/// Starts `future` on `executor` now, with the clock and the `tracing` span in force here.
 ///
 /// ```
 /// use creditflow::rt;
@@ -59,17 +59,19 @@ impl<F: Future> Future for Answering<F, F::Output> {
     }
 }
 
-/// Starts `task` on `executor` with the clock in force here, and lets it run on its own.
+/// Starts `task` on `executor` with what it inherits from here, and lets it run on its own.
 pub(crate) fn detach(executor: &impl Executor, task: impl Future<Output = ()> + Send + 'static) {
-    executor.spawn(Box::pin(Override::current().around(task)));
+    executor.spawn(Box::pin(Inherited::capture().around(task)));
 }
 
 /// Starts `job` on a thread of `executor` that may block, and lets it run on its own.
 pub(crate) fn detach_blocking(executor: &impl Executor, job: impl FnOnce() + Send + 'static) {
-    executor.spawn_blocking(Box::new(job));
+    let inherited = Inherited::capture();
+    executor.spawn_blocking(Box::new(move || inherited.enter(job)));
 }
 
-/// Starts `call` now on a thread of `executor` that may block.
+/// Starts `call` now on a thread of `executor` that may block, with the clock and the `tracing`
+/// span in force here.
 ///
 /// ```
 /// use creditflow::rt;
