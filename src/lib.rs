@@ -41,6 +41,11 @@
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/testing.md"), include_str!("../docs/jobs.md"))]
 struct Manual;
 
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../docs/from-futures.md"), include_str!("../docs/cookbook.md"))]
+#[doc = include_str!("../docs/conformance.md")]
+struct RecipesManual;
+
 // It comes first, for its macros.
 #[macro_use]
 pub mod operator;
