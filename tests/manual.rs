@@ -20,3 +20,17 @@ fn the_table_on_the_page_of_flux_links_every_method_once() {
     assert_eq!(Vec::from_iter(methods.symmetric_difference(&unique)), [""; 0]);
     assert_eq!(listed.len(), unique.len(), "a method is listed twice");
 }
+
+#[test]
+fn no_example_hides_a_line_that_a_paste_needs() {
+    for path in sources::files("src") {
+        let (code, mut in_example) = (std::fs::read_to_string(&path).unwrap(), false);
+        let comments = code.lines().map(str::trim_start);
+        for line in
+            comments.filter_map(|line| line.strip_prefix("///").or(line.strip_prefix("//!")))
+        {
+            in_example ^= line.starts_with(" ```");
+            assert!(!(in_example && line.trim_start().starts_with("# ")), "{path:?}:{line}");
+        }
+    }
+}

@@ -42,7 +42,7 @@ type Brand<'c> = PhantomData<fn(&'c ()) -> &'c ()>;
 /// It cannot be used twice:
 ///
 /// ```compile_fail,E0382
-/// # use creditflow::{Signal, Token};
+/// use creditflow::{Signal, Token};
 /// fn emit<'c>(token: Token<'c>) -> [Signal<'c, u8, ()>; 2] {
 ///     [Signal::Next(1, token), Signal::Next(2, token)]
 /// }
@@ -51,7 +51,7 @@ type Brand<'c> = PhantomData<fn(&'c ()) -> &'c ()>;
 /// And it cannot be kept for another poll:
 ///
 /// ```compile_fail
-/// # use creditflow::{Signal, Token};
+/// use creditflow::{Signal, Token};
 /// fn emit<'earlier: 'c, 'c>(kept: Token<'earlier>) -> Signal<'c, u8, ()> {
 ///     Signal::Next(1, kept)
 /// }
@@ -60,7 +60,7 @@ type Brand<'c> = PhantomData<fn(&'c ()) -> &'c ()>;
 /// While this, with the token of the same poll, compiles:
 ///
 /// ```
-/// # use creditflow::{Signal, Token};
+/// use creditflow::{Signal, Token};
 /// fn emit<'c>(token: Token<'c>) -> Signal<'c, u8, ()> {
 ///     Signal::Next(1, token)
 /// }

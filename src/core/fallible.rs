@@ -7,7 +7,7 @@ use std::convert::Infallible;
 /// `std::io::Error`, a boxed error, or your own enum. `Infallible` becomes [`Error`].
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// #[derive(Debug)]
 /// enum Failure { Parse, Flux(Error) }
 ///
@@ -22,7 +22,7 @@ use std::convert::Infallible;
 /// Any other type is converted first, with `.map_err(Error::new)`:
 ///
 /// ```compile_fail,E0277
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// Flux::error::<u8, _>(std::fmt::Error).timeout(ms(10));
 /// ```
 #[diagnostic::on_unimplemented(

@@ -10,7 +10,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Chunks of `size` items. It multiplies the demand by `size`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=3).chunks(2)), [vec![1, 2], vec![3]]);
     /// ```
     #[doc(alias("buffer"))]
@@ -24,7 +24,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [graceful stop](Self::stop_on), a chunk is due as soon as the input is idle.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let chunks = at([(0, 1), (5, 2), (30, 3)]).chunks_timeout(9, ms(10));
     /// assert_eq!(timeline(chunks), [(10, vec![1, 2]), (30, vec![3])]);
     /// ```
@@ -42,7 +42,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// about 10 ms at most on reading one from a slow source.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(at([(0, 1), (0, 2), (5, 3)]).ready_chunks(9)), [vec![1, 2], vec![3]]);
     /// ```
     #[track_caller]
@@ -53,7 +53,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Chunks that each end with an item for which `is_last` holds.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1, 0, 2]).chunks_until(|x| *x == 0)), [vec![1, 0], vec![2]]);
     /// ```
     #[doc(alias("bufferUntil"))]
@@ -70,7 +70,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Runs of items with the same key.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1, 3, 4]).chunks_by_key(|x| x % 2)), [vec![1, 3], vec![4]]);
     /// ```
     #[doc(alias("bufferUntilChanged", "chunk_by"))]
@@ -87,7 +87,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Chunks that weigh at most `max_weight`. A heavier item is a chunk of its own.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let packets = Flux::iter(["ab", "c", "defg"]).chunks_by_weight(3, |text| text.len());
     /// assert_eq!(values(packets), [vec!["ab", "c"], vec!["defg"]]);
     /// ```
@@ -113,7 +113,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// the requests of a bulk API must. A heavier item is a chunk of its own.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let lines = at([(0, "ab"), (1, "cd"), (2, "e"), (3, "f"), (50, "g")]);
     /// let requests = lines.chunks_by_weight_timeout(2, 3, ms(10), |line| line.len());
     /// let expected = [(1, vec!["ab"]), (2, vec!["cd", "e"]), (13, vec!["f"]), (50, vec!["g"])];
@@ -135,7 +135,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Every full run of `size` items, each starting `step` items after the one before.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=4).sliding(3, 1)), [[1, 2, 3], [2, 3, 4]]);
     /// ```
     #[track_caller]
@@ -152,7 +152,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// the rest of its items.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let firsts = Flux::iter(1..=5).window(2).flat_map(|window| window.take(1));
     /// assert_eq!(values(firsts), [1, 3, 5]);
     /// ```
@@ -171,7 +171,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Like [`window`](Self::window), but each also ends `wait` after its first item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let windows = at([(0, 1), (5, 2), (30, 3)]).window_timeout(9, ms(10));
     /// assert_eq!(timeline(windows.try_then(|window| window.count())), [(10, 2), (30, 1)]);
     /// ```

@@ -74,7 +74,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Erases the type of the chain, for a struct field, a branch, or a `next()` loop.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let pick = |even| if even { Flux::just(2).boxed() } else { Flux::iter([1, 3]).boxed() };
     /// assert_eq!(values(pick(false)), [1, 3]);
     /// ```
@@ -88,7 +88,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Erases the type of a chain that is not `Send`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(*values(Flux::just(std::rc::Rc::new(1)).boxed_local())[0], 1);
     /// ```
     pub fn boxed_local<'a>(self) -> LocalBoxFlux<'a, T, E>
@@ -101,7 +101,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Borrows the flux, so that it can go on after a chain has used part of it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut numbers = Flux::iter(1..=4);
     /// assert_eq!(values(numbers.by_ref().take(1)), [1]);
     /// assert_eq!(values(numbers), [2, 3, 4]);

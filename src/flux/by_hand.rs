@@ -19,7 +19,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`run_on`](Self::run_on).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut numbers = Flux::just(1);
     /// assert_eq!((run(numbers.next()), run(numbers.next())), (Some(Ok(1)), None));
     /// ```
@@ -39,7 +39,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// For a hand-written loop whose body awaits: [`Cursor::alongside`] keeps upstream running.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let time = VirtualTime::new();
     /// time.block_on(async {
     ///     let calls = Flux::iter([10, 20]).map_ordered(2, |t| async move {
@@ -60,7 +60,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// An iterator that blocks its thread for each item. Do not use it in async code.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let sum: Result<i32, _> = Flux::iter(1..=3).into_blocking_iter().sum();
     /// assert_eq!(sum, Ok(6));
     /// ```

@@ -20,7 +20,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The items of this flux, and then those of `other`, which is not polled before.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::just(1).chain(Flux::just(2))), [1, 2]);
     /// ```
     #[doc(alias("concatWith"))]
@@ -34,7 +34,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Emits `items` first.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::just(3).start_with([1, 2])), [1, 2, 3]);
     /// ```
     #[doc(alias("startWith"))]
@@ -48,7 +48,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The items of this flux, or if it has none, those of `other`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::empty().switch_if_empty(Flux::iter([1, 2]))), [1, 2]);
     /// ```
     #[doc(alias("switchIfEmpty"))]
@@ -62,7 +62,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The items of this flux, or if it has none, `item`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::empty().default_if_empty(9)), [9]);
     /// ```
     #[doc(alias("defaultIfEmpty"))]
@@ -73,7 +73,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The items of both, as they come. When both are ready they take turns.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1, 3]).merge(Flux::iter([2, 4]))), [1, 2, 3, 4]);
     /// ```
     #[doc(alias("mergeWith", "select"))]
@@ -87,7 +87,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Merges two sorted fluxes into one that is sorted.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1, 4]).merge_sorted(Flux::iter([2, 3]))), [1, 2, 3, 4]);
     /// ```
     #[doc(alias("mergeComparingWith"))]
@@ -106,7 +106,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Whichever flux is first to signal. The other is dropped.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(at([(20, 'a')]).race(at([(10, 'b'), (30, 'c')]))), ['b', 'c']);
     /// ```
     #[doc(alias("or", "amb"))]
@@ -124,7 +124,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// other side has accepted items. Any that find no partner are [abandoned](crate::Abandoned).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..).zip(Flux::iter(['a', 'b']))), [(1, 'a'), (2, 'b')]);
     /// ```
     #[doc(alias("zipWith"))]
@@ -138,7 +138,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The newest items of both, whenever either has a new one.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let both = at([(10, 1), (30, 2)]).combine_latest(at([(20, 'a')]));
     /// assert_eq!(timeline(both), [(20, (1, 'a')), (30, (2, 'a'))]);
     /// ```
@@ -156,7 +156,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Pairs each item with the newest of `other`. Items before its first are dropped.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let both = at([(10, 1), (30, 2)]).with_latest_from(at([(20, 'a'), (25, 'b')]));
     /// assert_eq!(values(both), [(2, 'b')]);
     /// ```
@@ -172,7 +172,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`stop_on`](Self::stop_on) drains it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::interval(ms(10)).take_until(sleep(ms(25)))), [0, 1]);
     /// ```
     #[doc(alias("takeUntilOther"))]
@@ -183,7 +183,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Drops items until `signal` completes.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::interval(ms(10)).skip_until(sleep(ms(25))).take(2)), [2, 3]);
     /// ```
     #[doc(alias("skipUntilOther"))]
@@ -207,7 +207,7 @@ impl Flux<Infallible> {
     /// later ones too, if the iterator has an upper bound.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::concat([Flux::iter(1..3), Flux::iter(3..4)])), [1, 2, 3]);
     /// ```
     pub fn concat<I: Source>(
@@ -219,7 +219,7 @@ impl Flux<Infallible> {
     /// The items of all, as they come. Those that are ready take turns.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::merge_all([Flux::iter([1, 3]), Flux::iter([2, 4])])), [1, 2, 3, 4]);
     /// ```
     #[doc(alias("select_all"))]
@@ -232,7 +232,7 @@ impl Flux<Infallible> {
     /// Merges fluxes that are each sorted by `compare` into one that is.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let sorted = Flux::merge_all_sorted_by([Flux::iter([4, 1]), Flux::iter([3, 2])], |a, b| b.cmp(a));
     /// assert_eq!(values(sorted), [4, 3, 2, 1]);
     /// ```
@@ -247,7 +247,7 @@ impl Flux<Infallible> {
     /// Whichever flux is first to signal. The others are dropped.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::race_all([at([(20, 'a')]), at([(10, 'b')])])), ['b']);
     /// ```
     #[doc(alias("firstWithSignal"))]
@@ -260,7 +260,7 @@ impl Flux<Infallible> {
     /// One item of each flux at a time, until any ends.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::zip_all([Flux::iter(1..3), Flux::iter(5..9)])), [[1, 5], [2, 6]]);
     /// ```
     pub fn zip_all<I: Source>(
@@ -272,7 +272,7 @@ impl Flux<Infallible> {
     /// The newest item of each flux, whenever any has a new one.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let all = Flux::combine_latest_all([at(vec![(10, 1), (30, 2)]), at(vec![(20, 5)])]);
     /// assert_eq!(values(all), [[1, 5], [2, 5]]);
     /// ```

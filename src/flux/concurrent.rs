@@ -16,7 +16,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Replaces each item with the output of a call, one at a time.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=2).then(|x| async move { x * 2 })), [2, 4]);
     /// ```
     pub fn then<Fut: Future>(
@@ -29,7 +29,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`then`](Self::then) with a call that may fail.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter(1..).fallible().try_then(|x| async move { if x < 2 { Ok(x) } else { Err(x) } });
     /// assert_eq!(outcome(calls), (vec![1], Err(2)));
     /// ```
@@ -46,7 +46,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Runs up to `limit` calls at once, and emits their outputs in the order of the items.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter([30, 10]).map_ordered(2, |t| async move { sleep(ms(t)).await; t });
     /// assert_eq!(timeline(calls), [(30, 30), (30, 10)]);
     /// ```
@@ -64,7 +64,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// and comes after the outputs of the earlier ones.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter([30, 10]).fallible().try_map_ordered(2, |t| async move {
     ///     sleep(ms(t)).await;
     ///     if t > 10 { Ok(t) } else { Err(t) }
@@ -87,7 +87,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Runs up to `limit` calls at once, and emits their outputs as they finish.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter([30, 10]).map_unordered(2, |t| async move { sleep(ms(t)).await; t });
     /// assert_eq!(timeline(calls), [(10, 10), (30, 30)]);
     /// ```
@@ -105,7 +105,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// that are still running.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter([30, 10]).fallible().try_map_unordered(2, |t| async move {
     ///     sleep(ms(t)).await;
     ///     if t > 10 { Ok(t) } else { Err(t) }
@@ -131,7 +131,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// key that has nothing to do.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let jobs = Flux::iter([('a', 30), ('a', 5), ('b', 10)]);
     /// let calls = jobs.map_by_key(2, |job| job.0, |(key, t)| async move { sleep(ms(t)).await; key });
     /// assert_eq!(timeline(calls), [(10, 'b'), (30, 'a'), (35, 'a')]);
@@ -150,7 +150,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`map_by_key`](Self::map_by_key) with calls that may fail. A failure drops the other calls.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter(1..).fallible().try_map_by_key(2, |_| 0, |x| async move {
     ///     if x < 3 { Ok(x) } else { Err(x) }
     /// });
@@ -177,7 +177,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// They belong to accepted work, so a [graceful stop](Self::stop_on) goes on with them.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let tree = Flux::just(1).expand_unordered(8, |x| async move {
     ///     sleep(ms(x * 10)).await;
     ///     (x, [x * 2, x * 2 + 1].into_iter().filter(|child| *child < 6))
@@ -202,7 +202,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// other calls and the queue.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let chain = Flux::just(1).fallible().try_expand_unordered(8, |x| async move {
     ///     if x < 3 { Ok((x, [x + 1])) } else { Err(x) }
     /// });

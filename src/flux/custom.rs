@@ -9,7 +9,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Applies a [`Step`], which decides on each item as it passes.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// use creditflow::operator::Verdict;
     ///
     /// let halves = Flux::iter(1..).step(|x| match x {
@@ -42,7 +42,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// around the body. So does an error: the items end, and it follows the body's last output.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let sums = Flux::iter(1..=5).generate_from(|mut items, out| async move {
     ///     while let Some(first) = items.next().await {
     ///         out.emit(first + items.next().await.unwrap_or(0)).await;
@@ -96,7 +96,7 @@ impl Flux<Infallible> {
     /// A cancel or a graceful stop drops the body. An item that it has emitted is still delivered.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let countdown = Flux::generate(|out| async move {
     ///     loop {
     ///         out.emit(out.demand()).await;

@@ -13,7 +13,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// asks for one item at a time out of lock-step with its source.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let script = Script::<u8>::new();
     /// Verifier::new(script.flux().prefetch(8)).request(1).expect_silence(ms(1));
     /// assert_eq!(script.max_demand(), 8);
@@ -26,7 +26,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Caps the demand that upstream sees.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let script = Script::<u8>::new();
     /// Verifier::new(script.flux().limit_demand(8)).request(100).expect_silence(ms(1));
     /// assert_eq!(script.max_demand(), 8);
@@ -45,7 +45,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// `run_on`, `delay`, `map_by_key`, `group_by`, `flat_map_ordered`, `share` and `partition`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let delayed = Flux::iter(1..=3).with_window(2).delay(ms(10));
     /// assert_eq!(timeline(delayed), [(10, 1), (10, 2), (20, 3)]);
     /// ```
@@ -57,7 +57,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Holds up to `capacity` items for a busy consumer, and then does as `overflow` says.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let newest = Flux::iter(1..=9).on_backpressure_buffer(2, Overflow::DropOldest).delay_each(ms(1));
     /// assert_eq!(values(newest), [1, 8, 9]);
     /// ```
@@ -79,7 +79,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Drops the items that arrive while the consumer is busy.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(at([(0, 1), (5, 2), (20, 3)]).on_backpressure_drop().delay_each(ms(10))), [1, 3]);
     /// ```
     #[doc(alias("onBackpressureDrop"))]
@@ -90,7 +90,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Keeps only the newest of the items that arrive while the consumer is busy.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=9).on_backpressure_latest().delay_each(ms(1))), [1, 9]);
     /// ```
     #[doc(alias("onBackpressureLatest"))]
@@ -105,7 +105,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// that is where the items are missing. Otherwise, items that were queued earlier may follow it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (emitter, flux) = Flux::channel(2, Overflow::DropOldest);
     /// (1..=5).try_for_each(|x| emitter.offer(x)).unwrap();
     /// emitter.close();
@@ -119,7 +119,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Merges the items that arrive while the consumer is busy into one.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=4).conflate(|a, b| a + b).delay_each(ms(1))), [1, 9]);
     /// ```
     pub fn conflate(self, merge: impl FnMut(T, T) -> T) -> Flux<impl Source<Item = T, Error = E>> {

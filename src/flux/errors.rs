@@ -11,7 +11,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Replaces the error.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(outcome(Flux::error::<u8, _>("no").map_err(str::len)).1, Err(2));
     /// ```
     #[doc(alias("onErrorMap"))]
@@ -22,7 +22,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Converts the error with `Into`. For [`Error`] itself, use `map_err(Error::new)`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(outcome(Flux::error::<u8, _>("no").err_into::<String>()).1, Err("no".to_owned()));
     /// ```
     pub fn err_into<E2>(self) -> Flux<impl Source<Item = T, Error = E2>>
@@ -35,7 +35,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// After an error, goes on with the flux that `fallback` makes of it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::error("no").on_error_resume(|error| Flux::just(error.len()))), [2]);
     /// ```
     #[doc(alias("onErrorResume", "catch"))]
@@ -49,7 +49,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Ends with `item` in place of an error.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::error("no").on_error_return(0)), [0]);
     /// ```
     #[doc(alias("onErrorReturn"))]
@@ -63,7 +63,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Emits the error as a last item, so that the flux cannot fail.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::just(1).fallible().chain(Flux::error("no")).materialize()), [Ok(1), Err("no")]);
     /// ```
     pub fn materialize(self) -> Flux<impl Source<Item = Result<T, E>, Error = Infallible>> {
@@ -95,7 +95,7 @@ impl<T, S: Source<Item = T, Error = Infallible>> Flux<S> {
     /// Gives the flux an error type, so that it can meet one that has it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(outcome(Flux::just(1).fallible().chain(Flux::error("no"))), (vec![1], Err("no")));
     /// ```
     pub fn fallible<E>(self) -> Flux<impl Source<Item = T, Error = E>> {
@@ -113,7 +113,7 @@ impl<T, X, E, S: Source<Item = Result<T, X>, Error = E>> Flux<S> {
     /// Hands the failed items to `divert`, and goes on with the rest.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut failed = Vec::new();
     /// let good = Flux::iter([Ok(1), Err("no"), Ok(2)]).divert_errors(|error| failed.push(error));
     /// assert_eq!((values(good), failed), (vec![1, 2], vec!["no"]));
@@ -129,7 +129,7 @@ impl<T, X, E, S: Source<Item = Result<T, X>, Error = E>> Flux<S> {
     /// Drops the failed items.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([Ok(1), Err("no"), Ok(2)]).skip_errors()), [1, 2]);
     /// ```
     pub fn skip_errors(self) -> Flux<impl Source<Item = T, Error = E>> {
@@ -142,7 +142,7 @@ impl<T, E, S: Source<Item = Result<T, E>, Error = Infallible>> Flux<S> {
     /// Fails at the first failed item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(outcome(Flux::iter([Ok(1), Err("no"), Ok(2)]).dematerialize()), (vec![1], Err("no")));
     /// ```
     pub fn dematerialize(self) -> Flux<impl Source<Item = T, Error = E>> {
@@ -152,7 +152,7 @@ impl<T, E, S: Source<Item = Result<T, E>, Error = Infallible>> Flux<S> {
     /// Emits all good items, and then fails with the first failed one, if any.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let both = Flux::error("no").materialize().merge(Flux::iter([1, 2]).fallible().materialize());
     /// assert_eq!(outcome(both.delay_errors()), (vec![1, 2], Err("no")));
     /// ```

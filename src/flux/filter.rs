@@ -13,7 +13,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Keeps the items that pass `test`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=4).filter(|x| x % 2 == 0)), [2, 4]);
     /// ```
     #[inline]
@@ -27,7 +27,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Replaces each item, or drops it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(["1", "x"]).filter_map(|text| text.parse::<u8>().ok())), [1]);
     /// ```
     #[doc(alias("mapNotNull"))]
@@ -41,7 +41,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Keeps the items that pass an async test, which run one at a time.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=4).filter_async(|&x| async move { x > 2 })), [3, 4]);
     /// ```
     #[doc(alias("filterWhen"))]
@@ -64,7 +64,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The first `count` items. The source is dropped with the last, and never asked for more.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..).take(2)), [1, 2]);
     /// ```
     pub fn take(self, count: usize) -> Flux<impl Source<Item = T, Error = E>> {
@@ -77,7 +77,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Items as long as they pass `test`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..).take_while(|x| *x < 3)), [1, 2]);
     /// ```
     pub fn take_while(
@@ -93,7 +93,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Items up to and including the first for which `is_last` holds.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..).take_through(|x| *x == 3)), [1, 2, 3]);
     /// ```
     #[doc(alias("takeUntil"))]
@@ -107,7 +107,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The last `count` items, once the flux has completed. After an error there are none.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=5).take_last(2)), [4, 5]);
     /// ```
     #[doc(alias("takeLast"))]
@@ -118,7 +118,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// All but the first `count` items.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=4).skip(2)), [3, 4]);
     /// ```
     pub fn skip(self, count: usize) -> Flux<impl Source<Item = T, Error = E>> {
@@ -128,7 +128,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Items from the first that fails `test` on.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1, 3, 1]).skip_while(|x| *x < 2)), [3, 1]);
     /// ```
     #[doc(alias("skipUntil"))]
@@ -149,7 +149,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// All but the last `count` items.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=4).skip_last(2)), [1, 2]);
     /// ```
     #[doc(alias("skipLast"))]
@@ -160,7 +160,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Drops items that have been seen before. It remembers every distinct item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1, 2, 1, 3]).distinct()), [1, 2, 3]);
     /// ```
     #[doc(alias("unique"))]
@@ -174,7 +174,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Drops items whose key has been seen before. It remembers every key.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1, 2, 3]).distinct_by_key(|x| x % 2)), [1, 2]);
     /// ```
     pub fn distinct_by_key<K: Hash + Eq>(
@@ -191,7 +191,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Drops items that equal the one before.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1, 1, 2, 1]).distinct_until_changed()), [1, 2, 1]);
     /// ```
     #[doc(alias("dedup", "distinctUntilChanged"))]
@@ -205,7 +205,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Drops items whose key equals that of the one before.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1, 3, 4]).distinct_until_changed_by_key(|x| x % 2)), [1, 4]);
     /// ```
     pub fn distinct_until_changed_by_key<K: PartialEq>(

@@ -20,7 +20,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Emits the items of each inner flux, one flux after another.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=2).flat_map(|x| Flux::iter([x, x * 10]))), [1, 10, 2, 20]);
     /// ```
     #[doc(alias("concatMap"))]
@@ -35,7 +35,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Emits the items of an iterator made from each item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(["ab", "c"]).flat_map_iter(str::chars)), ['a', 'b', 'c']);
     /// ```
     #[doc(alias("flatMapIterable", "concatMapIterable"))]
@@ -56,7 +56,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// one from upstream, cancels the inner fluxes at once, since they may be endless.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let both = Flux::iter([0, 5]).flat_map_unordered(2, |t| at([(t + 10, t), (t + 20, t)]));
     /// assert_eq!(timeline(both), [(10, 0), (15, 5), (20, 0), (25, 5)]);
     /// ```
@@ -78,7 +78,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// that waits its turn reads up to a [window](Self::with_window) ahead.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let both = Flux::iter([0, 5]).flat_map_ordered(2, |t| at([(t + 10, t), (t + 20, t)]));
     /// assert_eq!(timeline(both), [(10, 0), (20, 0), (20, 5), (25, 5)]);
     /// ```
@@ -106,7 +106,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// own starts once the async clean-up of that has finished.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let newest = at([(0, 'a'), (15, 'b')]).switch_map(|c| at([(10, c), (20, c)]));
     /// assert_eq!(timeline(newest), [(10, 'a'), (25, 'b'), (35, 'b')]);
     /// ```
@@ -127,7 +127,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Emits the items of one inner flux, and drops the items that arrive while it runs.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let first = at([(0, 'a'), (5, 'b'), (15, 'c')]).exhaust_map(|c| at([(10, c)]));
     /// assert_eq!(timeline(first), [(10, 'a'), (25, 'c')]);
     /// ```
@@ -148,7 +148,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Walks a tree breadth first. It holds an unstarted flux for each item not yet expanded.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let tree = Flux::just(1).expand(|&x| Flux::iter([x * 2, x * 2 + 1]).filter(|x| *x < 6));
     /// assert_eq!(values(tree), [1, 2, 3, 4, 5]);
     /// ```
@@ -162,7 +162,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Walks a tree depth first.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let tree = Flux::just(1).expand_deep(|&x| Flux::iter([x * 2, x * 2 + 1]).filter(|x| *x < 6));
     /// assert_eq!(values(tree), [1, 2, 4, 5, 3]);
     /// ```
@@ -184,7 +184,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// A group that ends without reading any drops one item, which a [`Meter`](crate::Meter) counts.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let sums = Flux::iter(1..=5).group_by(2, |x| x % 2, |key, group| {
     ///     group.reduce(|a, b| a + b).map(move |sum| (key, sum))
     /// });

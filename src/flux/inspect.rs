@@ -7,7 +7,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Shows each item to `look`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut seen = 0;
     /// assert_eq!(values(Flux::iter(1..).inspect(|_| seen += 1).take(3)).len(), seen);
     /// ```
@@ -25,7 +25,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Shows the error to `look`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut seen = "";
     /// assert_eq!(outcome(Flux::error::<u8, _>("no").inspect_err(|error| seen = error)).1, Err(seen));
     /// ```
@@ -43,7 +43,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Calls `look` at the completion.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut completed = false;
     /// values(Flux::just(1).inspect_complete(|| completed = true));
     /// assert!(completed);
@@ -56,7 +56,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Calls `look` if the flux is dropped before its end.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut cancelled = false;
     /// values(Flux::iter(1..).inspect_cancel(|| cancelled = true).take(1));
     /// assert!(cancelled);
@@ -69,7 +69,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Shows the demand to `look` whenever it has changed.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut seen = Vec::new();
     /// values(Flux::iter(1..).inspect_demand(|demand| seen.push(demand)).take(3));
     /// assert_eq!(seen, [3, 2, 1]);
@@ -92,7 +92,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// the target `creditflow` and the field `flux` set to `name`. It needs the feature `tracing`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=2).log("numbers")), [1, 2]);
     /// ```
     #[cfg(feature = "tracing")]

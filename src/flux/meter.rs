@@ -45,7 +45,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Reports this point of the chain to `meter`. It reads the clock twice for each poll.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let meter = Meter::new();
     /// values(at([(5, 1), (6, 2)]).meter(&meter).delay_each(ms(10)));
     /// let Reading { items, upstream_wait, downstream_wait, .. } = meter.read();

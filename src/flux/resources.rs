@@ -13,7 +13,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Calls `action` once the flux is over and its source has been dropped, however it ended.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut ending = None;
     /// values(Flux::iter(1..).finally(|how| ending = Some(how)).take(1));
     /// assert_eq!(ending, Some(Ending::Cancelled));
@@ -30,7 +30,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// more limit for it, or if the grace of a stop has passed.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let closed = Flux::just(1).finally_async(rt::Threads, |_| sleep(ms(10)));
     /// assert_eq!(timeline(closed.chain(Flux::just(2))), [(0, 1), (10, 2)]);
     /// ```
@@ -53,7 +53,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// already, so an error of `cleanup` is dropped.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let rows = Flux::iter(1..=2).fallible().try_finally_async(rt::Threads, |_| async { Err("conflict") });
     /// assert_eq!(outcome(rows), (vec![1, 2], Err("conflict")));
     /// ```
@@ -90,7 +90,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// that has not started makes no flux.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let work = Flux::iter(1..).map_ordered(3, |x| async move { sleep(ms(10)).await; x });
     /// assert_eq!(values(work.chunks(9).stop_on(sleep(ms(5)), ms(100))), [[1, 2, 3]]);
     /// ```
@@ -121,7 +121,7 @@ impl Flux<Infallible> {
     /// belong in `body`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut released = None;
     /// let numbers = Flux::using(|| Ok(3), |&n| Flux::iter(0..n), |n, how| released = Some((n, how)));
     /// assert_eq!((values(numbers), released), (vec![0, 1, 2], Some((3, Ending::Completed))));
@@ -143,7 +143,7 @@ impl Flux<Infallible> {
     /// [`finally_async`](Flux::finally_async).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let numbers = Flux::using_async(rt::Threads, async { Ok(2) }, |&n| Flux::iter(0..n), |_, _| sleep(ms(10)));
     /// assert_eq!(timeline(numbers.chain(Flux::just(9))), [(0, 0), (0, 1), (10, 9)]);
     /// ```
@@ -166,7 +166,7 @@ impl Flux<Infallible> {
     /// [`try_finally_async`](Flux::try_finally_async).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let insert = |_: &()| Mono::just("row 7").fallible();
     /// let saved = Flux::try_using_async(rt::Threads, async { Ok(()) }, insert, |(), how| async move {
     ///     if how == Ending::Completed { Err("the commit failed") } else { Ok(()) }

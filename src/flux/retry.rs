@@ -7,7 +7,7 @@ use std::time::Instant;
 /// When, and how soon, [`Flux::retry`] or a [`Limiter`](crate::Limiter) tries again.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let policy = Retry::times(5).backoff(ms(10), ms(25)).jitter(0.0).when(|error: &&str| *error == "busy");
 /// let attempts = Flux::retry(policy, || Flux::just(()).fallible().chain(Flux::error("busy")));
 /// assert_eq!(timeline(attempts.take(4)), [(0, ()), (10, ()), (30, ()), (55, ())]);
@@ -177,7 +177,7 @@ impl<P> Retry<P> {
     /// [`Limiter`](crate::Limiter) all of its callers pause, even if this one gives up.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let policy = Retry::times(2).after(|wait: &u64| Some(ms(*wait)));
     /// let attempts = Flux::retry(policy, || Flux::just(()).fallible().chain(Flux::error(70)));
     /// assert_eq!(timeline(attempts.take(3)), [(0, ()), (70, ()), (140, ())]);
@@ -193,7 +193,7 @@ impl<P> Retry<P> {
     /// 1), and the pause. An error that is not retried goes to the caller instead.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut log = Vec::new();
     /// let policy = Retry::times(2).backoff(ms(5), ms(99)).jitter(0.0);
     /// let policy = policy.on_retry(|error: &char, attempt, pause| log.push((*error, attempt, pause)));
@@ -211,7 +211,7 @@ impl<P> Retry<P> {
     /// Awaits the future that `call` makes, and a new one after each error, as this policy allows.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut answers = [Err("busy"), Ok(7)].into_iter();
     /// assert_eq!(run(Retry::times(1).run(|| std::future::ready(answers.next().unwrap()))), Ok(7));
     /// ```
@@ -272,7 +272,7 @@ impl Flux<Infallible> {
     /// Items of a failed run have been emitted, so they may repeat.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let twice = Flux::retry(Retry::times(1), || Flux::just(1).fallible().chain(Flux::error("no")));
     /// assert_eq!(outcome(twice), (vec![1, 1], Err("no")));
     /// ```
@@ -296,7 +296,7 @@ impl Flux<Infallible> {
     /// Runs `runs` fluxes one after another, with `pause` between them, unless one fails.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(timeline(Flux::repeat(2, ms(10), || Flux::just('a'))), [(0, 'a'), (10, 'a')]);
     /// ```
     #[doc(alias("repeatWhen"))]

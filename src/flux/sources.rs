@@ -15,7 +15,7 @@ impl Flux<Infallible> {
     /// Wraps a hand-written [`Source`], whose page has an example.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::from_source(Mono::just(1))), [1]);
     /// ```
     pub fn from_source<S: Source>(source: S) -> Flux<S> {
@@ -25,7 +25,7 @@ impl Flux<Infallible> {
     /// The items of an iterator, each taken only when it can be emitted.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=3)), [1, 2, 3]);
     /// ```
     #[doc(alias("fromIterable", "fromArray", "range"))]
@@ -39,7 +39,7 @@ impl Flux<Infallible> {
     /// One item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::just(7)), [7]);
     /// ```
     #[doc(alias("once"))]
@@ -50,7 +50,7 @@ impl Flux<Infallible> {
     /// No items.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::empty::<u8>()), []);
     /// ```
     pub fn empty<T>() -> Flux<impl Source<Item = T, Error = Infallible>> {
@@ -60,7 +60,7 @@ impl Flux<Infallible> {
     /// No items and no end.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert!(run(timeout(ms(5), Flux::never::<u8>().count())).is_err());
     /// ```
     #[doc(alias("pending"))]
@@ -71,7 +71,7 @@ impl Flux<Infallible> {
     /// Fails at once, without waiting for demand.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(outcome(Flux::error::<u8, _>("no")), (vec![], Err("no")));
     /// ```
     pub fn error<T, E>(error: E) -> Flux<impl Source<Item = T, Error = E>> {
@@ -81,7 +81,7 @@ impl Flux<Infallible> {
     /// The items of any stream.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::from_stream(futures::stream::iter([1, 2]))), [1, 2]);
     /// ```
     pub fn from_stream<St: Stream>(
@@ -93,7 +93,7 @@ impl Flux<Infallible> {
     /// The items of a stream of `Result`s, up to its first error.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let stream = futures::stream::iter([Ok(1), Err("no"), Ok(2)]);
     /// assert_eq!(outcome(Flux::from_try_stream(stream)), (vec![1], Err("no")));
     /// ```
@@ -106,7 +106,7 @@ impl Flux<Infallible> {
     /// The output of a future, which starts at the first demand.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::from_future(async { 7 })), [7]);
     /// ```
     pub fn from_future<Fut: Future>(
@@ -118,7 +118,7 @@ impl Flux<Infallible> {
     /// The output or the error of a future, which starts at the first demand.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(outcome(Flux::from_try_future(async { Err::<u8, _>("no") })).1, Err("no"));
     /// ```
     pub fn from_try_future<T, E>(
@@ -130,7 +130,7 @@ impl Flux<Infallible> {
     /// Makes the flux at the first demand.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::defer(|| Flux::iter([1, 2]))), [1, 2]);
     /// ```
     pub fn defer<I: Source>(
@@ -143,7 +143,7 @@ impl Flux<Infallible> {
     /// Makes each item, and the next state, from a state. `None` completes.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let powers = Flux::unfold(1, |x| async move { (x < 10).then_some((x, x * 2)) });
     /// assert_eq!(values(powers), [1, 2, 4, 8]);
     /// ```
@@ -164,7 +164,7 @@ impl Flux<Infallible> {
     /// A graceful stop lets a fetch that has begun finish.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let rows = Flux::paged(0, 1..=1000, |from, n| async move {
     ///     assert_eq!(n, 3, "only what `take` wants is asked for");
     ///     Ok::<_, Error>(((from..from + n).collect(), Some(from + n)))
@@ -193,7 +193,7 @@ impl Flux<Infallible> {
     /// stalled gets one tick, and then the normal pace.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(timeline(Flux::interval(ms(10)).take(2)), [(10, 0), (20, 1)]);
     /// ```
     ///
@@ -220,7 +220,7 @@ fn unless_failed<T, E>(output: Result<T, E>) -> Result<Option<T>, E> {
 /// [`Flux::from_stream`] and [`Flux::from_try_stream`] as methods of every stream.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// assert_eq!(values(futures::stream::iter([1, 2]).into_flux().map(|x| x * 2)), [2, 4]);
 /// ```
 pub trait IntoFlux: Stream + Sized {

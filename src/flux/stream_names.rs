@@ -10,7 +10,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`map_ordered`](Self::map_ordered) for a flux of futures.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter([30, 10]).map(|t| async move { sleep(ms(t)).await; t });
     /// assert_eq!(timeline(calls.buffered(8)), [(30, 30), (30, 10)]);
     /// ```
@@ -25,7 +25,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`map_unordered`](Self::map_unordered) for a flux of futures.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter([30, 10]).map(|t| async move { sleep(ms(t)).await; t });
     /// assert_eq!(timeline(calls.buffer_unordered(8)), [(10, 10), (30, 30)]);
     /// ```
@@ -40,7 +40,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`flat_map`](Self::flat_map) for a flux of fluxes.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1..3, 3..4]).map(Flux::iter).flatten()), [1, 2, 3]);
     /// ```
     pub fn flatten(self) -> Flux<impl Source<Item = T::Item, Error = E>>
@@ -54,7 +54,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// or 0 is no limit.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let both = Flux::iter([at([(20, 'a')]), at([(10, 'b')])]).flatten_unordered(None);
     /// assert_eq!(values(both), ['b', 'a']);
     /// ```
@@ -71,7 +71,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The flux itself, which stays ended as it is.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..).fuse().take(2)), [1, 2]);
     /// ```
     pub fn fuse(self) -> Self {
@@ -84,7 +84,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// For plain items, use [`try_for_each_concurrent`](Self::try_for_each_concurrent).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let time = VirtualTime::new();
     /// time.block_on(Flux::iter([30, 10]).for_each_concurrent(2, |Ok(t)| sleep(ms(t))));
     /// assert_eq!(time.elapsed(), ms(30));
@@ -103,7 +103,7 @@ impl<A, B, E, S: Source<Item = (A, B), Error = E>> Flux<S> {
     /// Gathers a flux of pairs into two collections.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter([(1, 'a'), (2, 'b')]).unzip()), Ok((vec![1, 2], "ab".to_owned())));
     /// ```
     pub fn unzip<FromA, FromB>(self) -> impl Future<Output = Result<(FromA, FromB), E>>
@@ -123,7 +123,7 @@ impl<T: TryStream<Error: From<E>>, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`flatten`](Self::flatten).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let pages = Flux::iter([[Ok(1), Ok(2)], [Err("no"), Ok(3)]]).map(futures::stream::iter);
     /// assert_eq!(outcome(pages.fallible::<&str>().try_flatten()), (vec![1, 2], Err("no")));
     /// ```
@@ -135,7 +135,7 @@ impl<T: TryStream<Error: From<E>>, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// or 0 is no limit.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let both = Flux::iter([at([(20, 'a')]), at([(10, 'b')])]).try_flatten_unordered(2);
     /// assert_eq!(values(both), ['b', 'a']);
     /// ```

@@ -16,7 +16,7 @@ impl<T: Send + 'static, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// more than that demand.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let here = std::thread::current().id();
     /// let there = Flux::just(()).map(|()| std::thread::current().id()).run_on(rt::Threads);
     /// assert_ne!(rt::block_on(there.first()).unwrap(), Some(here));
@@ -35,7 +35,7 @@ impl<T: Send + 'static, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// `Aborted` into it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let failing = Flux::error::<u8, _>("no").run_on_or(rt::Threads, |_| "crashed");
     /// assert_eq!(rt::block_on(failing.count()), Err("no"));
     /// ```
@@ -62,7 +62,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`map_ordered`](Self::map_ordered) with each call spawned on `executor`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let squares = Flux::iter(1..=3).spawn_ordered(2, rt::Threads, |x| async move { x * x });
     /// assert_eq!(rt::block_on(squares.collect::<Vec<_>>()).unwrap(), [1, 4, 9]);
     /// ```
@@ -84,7 +84,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// A call that panics ends the flux. For a result that says so, use `map_unordered` with [`rt::spawn`].
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let squares = Flux::iter(1..=3).spawn_unordered(2, rt::Threads, |x| async move { x * x });
     /// assert_eq!(rt::block_on(squares.fold(0, |sum, x| sum + x)).unwrap(), 14);
     /// ```
@@ -106,7 +106,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// emits the results in order.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let squares = Flux::iter(1..=3).map_blocking_ordered(2, rt::Threads, |x| x * x);
     /// assert_eq!(rt::block_on(squares.collect::<Vec<_>>()).unwrap(), [1, 4, 9]);
     /// ```
@@ -126,7 +126,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`map_blocking_ordered`](Self::map_blocking_ordered) that emits the results as they finish.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let squares = Flux::iter(1..=3).map_blocking_unordered(2, rt::Threads, |x| x * x);
     /// assert_eq!(rt::block_on(squares.fold(0, |sum, x| sum + x)).unwrap(), 14);
     /// ```
@@ -147,7 +147,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`try_map_ordered`](Self::try_map_ordered).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter(["1", "x"]).try_spawn_ordered(2, rt::Threads, |text| async move {
     ///     text.parse::<u8>().map_err(Error::new)
     /// });
@@ -171,7 +171,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`try_map_ordered`](Self::try_map_ordered).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let parse = |text: &str| text.parse::<u8>().map_err(Error::new);
     /// let calls = Flux::iter(["1", "x"]).try_map_blocking_ordered(2, rt::Threads, parse);
     /// assert_eq!(rt::block_on(calls.drain()).unwrap_err().kind(), ErrorKind::Other);
@@ -194,7 +194,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`try_map_unordered`](Self::try_map_unordered).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter(["1", "x"]).try_spawn_unordered(2, rt::Threads, |text| async move {
     ///     text.parse::<u8>().map_err(Error::new)
     /// });
@@ -218,7 +218,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`try_map_unordered`](Self::try_map_unordered).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let parse = |text: &str| text.parse::<u8>().map_err(Error::new);
     /// let calls = Flux::iter(["1", "x"]).try_map_blocking_unordered(2, rt::Threads, parse);
     /// assert_eq!(rt::block_on(calls.drain()).unwrap_err().kind(), ErrorKind::Other);
@@ -260,7 +260,7 @@ impl Flux<Infallible> {
     /// The items of an iterator that may block, read on a thread of its own.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (sender, receiver) = std::sync::mpsc::channel();
     /// std::thread::spawn(move || sender.send(7));
     /// assert_eq!(rt::block_on(Flux::from_blocking_iter(receiver).collect::<Vec<_>>()).unwrap(), [7]);

@@ -11,7 +11,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Folds all items into one value.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..=4).fold(0, |sum, x| sum + x)), Ok(10));
     /// ```
     #[doc(alias("reduceWith"))]
@@ -31,7 +31,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Folds with an async step that may fail. This is how a body gets `&mut` state, such as a writer.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let log = Flux::iter(["a", "b"]).try_fold(String::new(), |mut log, line| async move {
     ///     log.push_str(line);
     ///     Ok(log)
@@ -52,7 +52,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Gathers all items into a collection.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..=3).collect::<Vec<_>>()), Ok(vec![1, 2, 3]));
     /// ```
     #[doc(alias("collectList", "collectMap"))]
@@ -70,7 +70,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`try_fold`](Self::try_fold).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut seen = Vec::new();
     /// run(Flux::iter(1..=2).for_each(|x| { seen.push(x); sleep(ms(1)) })).unwrap();
     /// assert_eq!(seen, [1, 2]);
@@ -85,7 +85,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Awaits `body` for each item, and stops at its first error.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let checked = Flux::iter(1..).fallible().try_for_each(|x| async move {
     ///     if x < 3 { Ok(()) } else { Err(x) }
     /// });
@@ -104,7 +104,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Runs the flux to its end and discards the items.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..=3).drain()), Ok(()));
     /// ```
     #[doc(alias("ignoreElements"))]
@@ -116,7 +116,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Counts the items.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter("abc".chars()).count()), Ok(3));
     /// ```
     pub fn count(self) -> impl Future<Output = Result<usize, E>> {
@@ -129,7 +129,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Whether any item passes `test`. It stops at the first that does.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..).any(|x| x == 3)), Ok(true));
     /// ```
     #[doc(alias("hasElement", "hasElements"))]
@@ -140,7 +140,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Whether all items pass `test`. It stops at the first that does not.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..).all(|x| x < 3)), Ok(false));
     /// ```
     pub async fn all(self, mut test: impl FnMut(T) -> bool) -> Result<bool, E> {
@@ -153,7 +153,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// again, and for at least a second.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut sink = Vec::new();
     /// run(Flux::iter(1..=2).forward(&mut sink)).unwrap();
     /// assert_eq!(sink, [1, 2]);

@@ -14,7 +14,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// again, as that of [`timeout`](crate::timeout) does.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (items, end) = outcome(at([(5, 1), (50, 2)]).timeout(ms(10)));
     /// assert_eq!((items, end.unwrap_err().kind()), (vec![1], ErrorKind::Timeout));
     /// ```
@@ -28,7 +28,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`timeout`](Self::timeout) with an error of the chain's own type.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(outcome(at([(50, 1)]).fallible().timeout_or(ms(10), || "late")).1, Err("late"));
     /// ```
     pub fn timeout_or(
@@ -46,7 +46,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// of the others. Either may be `Duration::MAX`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (items, end) = outcome(at([(90, 1), (95, 2), (120, 3)]).timeout_first(ms(100), ms(10)));
     /// assert_eq!((items, end.unwrap_err().kind()), (vec![1, 2], ErrorKind::Timeout));
     /// ```
@@ -66,7 +66,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`take_until`](Self::take_until) or [`stop_on`](Self::stop_on) with a `sleep`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (items, end) = outcome(Flux::interval(ms(10)).timeout_total(ms(25)));
     /// assert_eq!((items, end.unwrap_err().kind()), (vec![0, 1], ErrorKind::Timeout));
     /// ```
@@ -82,7 +82,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// and no beats pile up for a slow consumer.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let kept_alive = at([(5, 'a'), (30, 'b')]).heartbeat(ms(10), || '.');
     /// assert_eq!(timeline(kept_alive), [(5, 'a'), (15, '.'), (25, '.'), (30, 'b')]);
     /// ```
@@ -104,7 +104,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Emits each item `wait` after it arrived. It holds up to a [window](Self::with_window).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(timeline(at([(0, 'a'), (1, 'b')]).delay(ms(10))), [(10, 'a'), (11, 'b')]);
     /// ```
     #[doc(alias("delaySequence"))]
@@ -116,7 +116,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Waits before each item, one after another.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(timeline(Flux::iter(['a', 'b']).delay_each(ms(10))), [(10, 'a'), (20, 'b')]);
     /// ```
     #[doc(alias("delayElements"))]
@@ -128,7 +128,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Nothing is dropped.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let paced = Flux::iter(1..=4).rate_limit(2, ms(10));
     /// assert_eq!(timeline(paced), [(0, 1), (0, 2), (10, 3), (20, 4)]);
     /// ```
@@ -148,7 +148,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Emits an item once `quiet` has passed with no newer one. The end flushes the last.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let settled = at([(0, 'a'), (5, 'b'), (30, 'c')]).debounce(ms(10));
     /// assert_eq!(timeline(settled), [(15, 'b'), (30, 'c')]);
     /// ```
@@ -163,7 +163,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Emits the newest item of each `period`, counted from the first demand. The end flushes the last.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let sampled = at([(1, 'a'), (5, 'b'), (12, 'c')]).sample(ms(10));
     /// assert_eq!(timeline(sampled), [(10, 'b'), (12, 'c')]);
     /// ```
@@ -180,7 +180,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Emits an item, and then drops items for `period`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let throttled = at([(0, 'a'), (5, 'b'), (12, 'c')]).throttle_first(ms(10));
     /// assert_eq!(timeline(throttled), [(0, 'a'), (12, 'c')]);
     /// ```
@@ -203,7 +203,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Emits an item at once, and then the newest at most once each `period`. The end flushes the last.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let throttled = at([(0, 'a'), (3, 'b'), (5, 'c'), (40, 'd')]).throttle_latest(ms(10));
     /// assert_eq!(timeline(throttled), [(0, 'a'), (10, 'c'), (40, 'd')]);
     /// ```
@@ -214,7 +214,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Pairs each item with the time at which it passed.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let gaps = at([(5, 'a'), (12, 'b')]).timestamp().pairwise().map(|(a, b)| b.0 - a.0);
     /// assert_eq!(values(gaps), [ms(7)]);
     /// ```
@@ -230,7 +230,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Runs everything upstream of this point on `clock`, across task hops too. Put it last.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let ticks = Flux::interval(ms(1)).take(2).with_clock(rt::SystemClock);
     /// assert_eq!(rt::block_on(ticks.count()), Ok(2));
     /// ```

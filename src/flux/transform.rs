@@ -9,7 +9,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Replaces each item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=3).map(|x| x * 2)), [2, 4, 6]);
     /// ```
     #[inline]
@@ -24,7 +24,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// a flux that cannot fail first needs [`fallible`](Self::fallible).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let parsed = Flux::iter(["1", "x"]).fallible().try_map(|text| text.parse::<u8>());
     /// assert!(matches!(outcome(parsed), (items, Err(_)) if items == [1]));
     /// ```
@@ -42,7 +42,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Replaces each item with the help of a state. `None` completes.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let sums = Flux::iter(1..=3).scan(0, |sum, x| { *sum += x; Some(*sum) });
     /// assert_eq!(values(sums), [1, 3, 6]);
     /// ```
@@ -64,7 +64,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Numbers the items from 0.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(['a', 'b']).enumerate()), [(0, 'a'), (1, 'b')]);
     /// ```
     #[doc(alias("index"))]
@@ -82,7 +82,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Pairs each item with the one before it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=3).pairwise()), [(1, 2), (2, 3)]);
     /// ```
     pub fn pairwise(self) -> Flux<impl Source<Item = (T, T), Error = E>>
@@ -99,7 +99,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Applies a processor, which is any function from a flux to a flux.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// fn doubled<E>(flux: Flux<impl Source<Item = u8, Error = E>>) -> Flux<impl Source<Item = u8, Error = E>> {
     ///     flux.map(|x| x * 2)
     /// }
@@ -116,7 +116,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// and the error follows its last output.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// use futures::StreamExt;
     /// let sums = Flux::iter(1..=4).via_stream(|items| items.chunks(2).map(|two| two[0] + two[1]));
     /// assert_eq!(values(sums), [3, 7]);

@@ -18,7 +18,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The same as [`map`](Self::map).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=2).map_ok(|x| x * 2)), [2, 4]);
     /// ```
     pub fn map_ok<U>(self, f: impl FnMut(T) -> U) -> Flux<impl Source<Item = U, Error = E>> {
@@ -28,7 +28,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The same as [`inspect`](Self::inspect).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut sum = 0;
     /// values(Flux::iter(1..=2).inspect_ok(|x| sum += x));
     /// assert_eq!(sum, 3);
@@ -40,7 +40,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The same as [`try_then`](Self::try_then).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=2).and_then(|x| async move { Ok(x * 2) })), [2, 4]);
     /// ```
     pub fn and_then<Fut: TryFuture<Error = E>>(
@@ -53,7 +53,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Ends with the result of `fallback` in place of an error.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mended = Flux::error("no").or_else(|error| async move { Ok::<_, ()>(error.len()) });
     /// assert_eq!(values(mended), [2]);
     /// ```
@@ -75,7 +75,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Keeps the items that pass an async test, as [`filter_async`](Self::filter_async) does.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=4).try_filter(|&x| async move { x > 2 })), [3, 4]);
     /// ```
     pub fn try_filter<Fut: Future<Output = bool>>(
@@ -94,7 +94,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Replaces each item with the output of a call, or drops it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let parsed = Flux::iter(["1", "x"]).try_filter_map(|text| async { Ok(text.parse::<u8>().ok()) });
     /// assert_eq!(values(parsed), [1]);
     /// ```
@@ -108,7 +108,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`take_while`](Self::take_while) with an async test that may fail.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..).try_take_while(|&x| async move { Ok(x < 3) })), [1, 2]);
     /// ```
     pub fn try_take_while<Fut: TryFuture<Ok = bool, Error = E>>(
@@ -124,7 +124,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`skip_while`](Self::skip_while) with an async test that may fail.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter([1, 3, 1]).try_skip_while(|&x| async move { Ok(x < 2) })), [3, 1]);
     /// ```
     pub fn try_skip_while<Fut: TryFuture<Ok = bool, Error = E>>(
@@ -154,7 +154,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`try_map_ordered`](Self::try_map_ordered) for a flux of futures.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter([30, 10]).map_ok(|t| async move { sleep(ms(t)).await; Ok(t) });
     /// assert_eq!(values(calls.try_buffered(8)), [30, 10]);
     /// ```
@@ -169,7 +169,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`try_map_unordered`](Self::try_map_unordered) for a flux of futures.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let calls = Flux::iter([30, 10]).map_ok(|t| async move { sleep(ms(t)).await; Ok(t) });
     /// assert_eq!(values(calls.try_buffer_unordered(8)), [10, 30]);
     /// ```
@@ -184,7 +184,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`chunks`](Self::chunks), with the partial chunk inside the error and not before it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let chunks = Flux::iter(1..=3).fallible().chain(Flux::error("no")).try_chunks(2);
     /// assert_eq!(outcome(chunks), (vec![vec![1, 2]], Err(TryChunksError(vec![3], "no"))));
     /// ```
@@ -199,7 +199,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`ready_chunks`](Self::ready_chunks), with the partial chunk inside the error.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let chunks = at([(0, 1), (5, 2)]).fallible().chain(Flux::error("no")).try_ready_chunks(9);
     /// assert_eq!(outcome(chunks), (vec![vec![1]], Err(TryChunksError(vec![2], "no"))));
     /// ```
@@ -214,7 +214,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`next`](Self::next) with the `Result` outside, for `?`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::just(1).try_next()), Ok(Some(1)));
     /// ```
     pub fn try_next(&mut self) -> impl FusedFuture<Output = Result<Option<T>, E>> + Unpin
@@ -227,7 +227,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The same as [`collect`](Self::collect).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..=2).try_collect::<Vec<_>>()), Ok(vec![1, 2]));
     /// ```
     pub fn try_collect<C: Default + Extend<T>>(self) -> impl Future<Output = Result<C, E>> {
@@ -237,7 +237,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Extends the first item with all later ones.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter([vec![1, 2], vec![3]]).try_concat()), Ok(vec![1, 2, 3]));
     /// ```
     pub fn try_concat(self) -> impl Future<Output = Result<T, E>>
@@ -255,7 +255,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`any`](Self::any) with an async test.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..).try_any(|x| async move { x == 3 })), Ok(true));
     /// ```
     pub fn try_any<Fut: Future<Output = bool>>(
@@ -268,7 +268,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`all`](Self::all) with an async test.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..).try_all(|x| async move { x < 3 })), Ok(false));
     /// ```
     pub fn try_all<Fut: Future<Output = bool>>(
@@ -283,7 +283,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The error of a body drops the others. An error from upstream waits for those that have begun.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let checked = Flux::iter(1..).fallible().try_for_each_concurrent(4, |x| async move {
     ///     if x < 3 { Ok(()) } else { Err(x) }
     /// });

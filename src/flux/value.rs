@@ -21,6 +21,8 @@ pin_project! {
     ///
     /// # Methods
     ///
+    /// To paste an example that uses `testkit`, turn on the feature of that name.
+    ///
     /// | To | Use |
     /// |---|---|
     /// | Make one | [`iter`](Self::iter), [`just`](Self::just), [`empty`](Self::empty), [`never`](Self::never), [`error`](Self::error), [`from_stream`](Self::from_stream), [`from_try_stream`](Self::from_try_stream), [`from_future`](Self::from_future), [`from_try_future`](Self::from_try_future), [`from_blocking_iter`](Self::from_blocking_iter), [`paged`](Self::paged), [`unfold`](Self::unfold), [`generate`](Self::generate), [`interval`](Self::interval), [`defer`](Self::defer), [`channel`](Self::channel), [`from_callback`](Self::from_callback), [`from_source`](Self::from_source) |

@@ -10,7 +10,7 @@ impl Flux<Infallible> {
     /// own errors with `.map_err(Error::new)?`, or change the type with [`map_err`](Flux::map_err).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (emitter, flux) = Flux::channel(2, Overflow::DropOldest);
     /// (1..=5).try_for_each(|x| emitter.offer(x)).unwrap();
     /// emitter.close();
@@ -30,7 +30,7 @@ impl Flux<Infallible> {
     /// producers are released first, so the guard may join their thread.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let ticks = Flux::from_callback(8, Overflow::Wait, |emitter| {
     ///     std::thread::spawn(move || (0..).try_for_each(|tick| emitter.submit_blocking(tick)))
     /// });

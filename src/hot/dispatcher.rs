@@ -16,7 +16,7 @@ type Entry = Pin<Box<dyn Source<Item = (), Error = Error> + Send>>;
 /// Sources come and go while it runs, also from inside a handler. An idle source costs nothing.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let (dispatcher, running) = Dispatcher::new();
 /// let (log, events) = std::sync::mpsc::channel();
 /// let log_too = log.clone();

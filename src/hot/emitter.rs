@@ -125,7 +125,7 @@ impl<T> Emitter<T> {
     /// Hands over `item` if there is room now, or if the consumer's policy does not wait.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (emitter, _flux) = Flux::channel(1, Overflow::Wait);
     /// assert!(emitter.offer('a').is_ok());
     /// assert_eq!(emitter.offer('b').unwrap_err().item, 'b');
@@ -140,7 +140,7 @@ impl<T> Emitter<T> {
     /// Hands over `item`, waiting for room. Waiting producers are served in order.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (emitter, flux) = Flux::channel(1, Overflow::Wait);
     /// run(emitter.submit('a')).unwrap();
     /// assert_eq!(run(flux.first()).unwrap(), Some('a'));
@@ -160,7 +160,7 @@ impl<T> Emitter<T> {
     /// [`submit`](Self::submit) for a plain thread or a callback. Do not call it from async code.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (emitter, flux) = Flux::channel(1, Overflow::Wait);
     /// std::thread::spawn(move || (1..=3).try_for_each(|x| emitter.submit_blocking(x)));
     /// assert_eq!(rt::block_on(flux.nth(2)).unwrap(), Some(3));
@@ -176,7 +176,7 @@ impl<T> Emitter<T> {
     /// [`submit`](Self::submit) that hands the item back if no room comes within `limit`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (emitter, _flux) = Flux::channel(1, Overflow::Wait);
     /// emitter.offer('a').unwrap();
     /// assert_eq!(run(emitter.submit_timeout('b', ms(10))).unwrap_err().item, 'b');
@@ -193,7 +193,7 @@ impl<T> Emitter<T> {
     /// whose policy does not wait always has room.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (emitter, flux) = Flux::channel(1, Overflow::Wait);
     /// let permit = run(emitter.reserve()).unwrap();
     /// assert!(emitter.offer('a').is_err());
@@ -211,7 +211,7 @@ impl<T> Emitter<T> {
     /// Waits for room for `count` items at once.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (emitter, _flux) = Flux::channel::<u8>(2, Overflow::Wait);
     /// assert_eq!(run(emitter.reserve_many(2)).unwrap().remaining(), 2);
     /// assert_eq!(run(emitter.reserve_many(3)).unwrap_err().reason, Refusal::TooMany);
@@ -257,7 +257,7 @@ impl<T> Emitter<T> {
     /// Waits until [`is_cancelled`](Self::is_cancelled).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (emitter, flux) = Flux::channel::<u8>(1, Overflow::Wait);
     /// assert!(run(timeout(ms(10), emitter.cancelled())).is_err());
     /// drop(flux);
@@ -302,7 +302,7 @@ impl<T> Emitter<T> {
     /// Retires this handle. The flux completes when every handle has been finished.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (first, flux) = Flux::channel(2, Overflow::Wait);
     /// let second = first.clone();
     /// first.finish();

@@ -129,7 +129,7 @@ where
     /// item, put `stop_on` before `share`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let hub = Flux::iter(1..=3).share(Share::default().replay(2));
     /// let (first, second) = (hub.flux(), hub.flux());
     /// assert_eq!(values(first.zip(second)), [(1, 1), (2, 2), (3, 3)]);
@@ -153,7 +153,7 @@ where
     /// side that was dropped are passed over. A graceful stop of either side stops both.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (even, odd) = Flux::iter(0..600).partition(|x| x % 2 == 0);
     /// let (even, odd) = run(futures::future::join(even.count(), odd.count()));
     /// assert_eq!((even.unwrap(), odd.unwrap()), (300, 300));
@@ -181,7 +181,7 @@ where
     /// Runs the mono once, at the first demand, and gives its result to every [`Hub::mono`].
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let cached = Mono::timer(ms(10)).map(|()| 7).cache();
     /// assert_eq!((timeline(cached.mono()), timeline(cached.mono())), (vec![(10, 7)], vec![(0, 7)]));
     /// ```

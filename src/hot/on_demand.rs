@@ -125,7 +125,7 @@ impl Flux<Infallible> {
     /// or its last reader has left, the next reader starts a new one, with nothing to replay.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let ticks = Flux::share_with(Share::default(), || Flux::interval(ms(10)));
     /// assert_eq!(values(ticks.flux().zip(ticks.flux()).take(2)), [(0, 0), (1, 1)]);
     /// assert_eq!(values(ticks.flux().take(1)), [0]);
@@ -154,7 +154,7 @@ impl Mono<Infallible> {
     /// error or an empty result goes to those callers alone, and is not cached.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let token = Mono::cache_with(|| Mono::timer(ms(10)).map(|()| "secret"), |_| ms(100));
     /// let later = |wait| Mono::timer(ms(wait)).fallible().flat_map(|()| token.mono());
     /// let uses = Flux::iter([0, 50, 50]).fallible().flat_map(later);

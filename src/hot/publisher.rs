@@ -15,7 +15,7 @@ use std::sync::Arc;
 /// A reader that joins after the end gets the terminal signal at once.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let publisher = SubmissionPublisher::new();
 /// let (all, newest) = (publisher.flux(), publisher.flux_with(1, Overflow::DropOldest));
 /// (1..=3).try_for_each(|x| publisher.offer(x)).unwrap();

@@ -15,7 +15,7 @@ impl Limiter {
     /// Each attempt takes a slot and a unit of the rate. Between attempts the call holds no slot.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (time, limiter) = (VirtualTime::new(), Limiter::fixed(4).rate(1, ms(100)));
     /// let mut answers = [Err("busy"), Err("busy"), Ok(7)].into_iter();
     /// let call = limiter.call(Retry::times(5), || std::future::ready(answers.next().unwrap()));
@@ -83,7 +83,7 @@ impl<T: Clone, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Makes a [`Limiter::call`] for each item, and emits the outputs as they finish.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let call = |t| async move { sleep(ms(t)).await; Ok::<_, Error>(t) };
     /// let calls = Flux::iter([30, 10, 5]).fallible().call_unordered(&Limiter::fixed(2), Retry::times(3), call);
     /// assert_eq!(timeline(calls), [(10, 10), (15, 5), (30, 30)]);
@@ -115,7 +115,7 @@ impl<T: Clone, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// error that is not retried drops the later calls, and follows the outputs of the earlier ones.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let call = |t| async move { sleep(ms(t)).await; Ok::<_, Error>(t) };
     /// let calls = Flux::iter([30, 10, 5]).fallible().call_ordered(&Limiter::fixed(2), Retry::times(3), call);
     /// assert_eq!(timeline(calls), [(30, 30), (30, 10), (30, 5)]);

@@ -11,7 +11,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Applies flux operators, and takes the first item of the result.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::just('a').via(Flux::enumerate)), Ok(Some((0, 'a'))));
     /// ```
     #[doc(alias("transform"))]
@@ -25,7 +25,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Replaces the item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::just(1).map(|x| x + 1)), Ok(Some(2)));
     /// ```
     pub fn map<U>(self, f: impl FnOnce(T) -> U) -> Mono<impl Source<Item = U, Error = E>> {
@@ -35,7 +35,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Replaces the item, or fails.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert!(run(Mono::just("x").fallible().try_map(|text| text.parse::<u8>())).is_err());
     /// ```
     pub fn try_map<U>(
@@ -48,7 +48,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Keeps the item if it passes `test`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::just(1).filter(|x| x % 2 == 0)), Ok(None));
     /// ```
     pub fn filter(self, test: impl FnMut(&T) -> bool) -> Mono<impl Source<Item = T, Error = E>> {
@@ -58,7 +58,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Replaces the item, or drops it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::just("x").filter_map(|text| text.parse::<u8>().ok())), Ok(None));
     /// ```
     pub fn filter_map<U>(
@@ -71,7 +71,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Replaces the item with the output of a call.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::just(1).then(|x| async move { x + 1 })), Ok(Some(2)));
     /// ```
     pub fn then<Fut: Future>(
@@ -84,7 +84,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Replaces the item with the output of a call that may fail.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::just(1).fallible().try_then(|x| async move { Err::<u8, _>(x) })), Err(1));
     /// ```
     pub fn try_then<U, Fut>(
@@ -100,7 +100,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Goes on with the mono that `open` makes of the item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::just(1).flat_map(|x| Mono::just(x + 1))), Ok(Some(2)));
     /// ```
     #[doc(alias("flatMap"))]
@@ -117,7 +117,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Goes on with the flux that `open` makes of the item. A graceful stop treats it as a source.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Mono::just(2).flat_map_many(|n| Flux::iter(0..n))), [0, 1]);
     /// ```
     #[doc(alias("flatMapMany"))]
@@ -134,7 +134,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Runs both at once, and pairs their items.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(timeline(Mono::timer(ms(10)).zip(Mono::timer(ms(20)))), [(20, ((), ()))]);
     /// ```
     #[doc(alias("zipWith"))]
@@ -148,7 +148,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// The item, or if there is none, `item`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::empty().default_if_empty(9)), Ok(Some(9)));
     /// ```
     #[doc(alias("defaultIfEmpty"))]
@@ -159,7 +159,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// The item, or if there is none, that of `other`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::empty().switch_if_empty(Mono::just(9))), Ok(Some(9)));
     /// ```
     #[doc(alias("switchIfEmpty"))]
@@ -173,7 +173,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Emits the item `wait` after it arrived.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(timeline(Mono::just(1).delay(ms(10))), [(10, 1)]);
     /// ```
     #[doc(alias("delayElement"))]
@@ -184,7 +184,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Fails with [`Timeout`](crate::ErrorKind::Timeout) if the wait lasts `limit`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::timer(ms(9)).timeout(ms(5))).unwrap_err().kind(), ErrorKind::Timeout);
     /// ```
     pub fn timeout(self, limit: Duration) -> Mono<impl Source<Item = T, Error = E::Wide>>
@@ -197,7 +197,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// [`timeout`](Self::timeout) with an error of the chain's own type.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::timer(ms(9)).fallible().timeout_or(ms(5), || "late")), Err("late"));
     /// ```
     pub fn timeout_or(
@@ -211,7 +211,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Replaces the error.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::error::<u8, _>("no").map_err(str::len)), Err(2));
     /// ```
     pub fn map_err<E2>(self, f: impl FnOnce(E) -> E2) -> Mono<impl Source<Item = T, Error = E2>> {
@@ -221,7 +221,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Converts the error with `Into`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::error::<u8, _>(1_u8).err_into::<u32>()), Err(1));
     /// ```
     pub fn err_into<E2>(self) -> Mono<impl Source<Item = T, Error = E2>>
@@ -234,7 +234,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// After an error, goes on with the mono that `fallback` makes of it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::error("no").on_error_resume(|_| Mono::just(0))), Ok(Some(0)));
     /// ```
     #[doc(alias("onErrorResume"))]
@@ -248,7 +248,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Shows the item to `look`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut seen = None;
     /// assert_eq!(run(Mono::just(1).inspect(|x| seen = Some(*x))), Ok(seen));
     /// ```
@@ -260,7 +260,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Calls `action` once the mono is over, however it ended.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut ending = None;
     /// run(Mono::just(1).finally(|how| ending = Some(how))).unwrap();
     /// assert_eq!(ending, Some(Ending::Completed));
@@ -273,7 +273,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Awaits `cleanup` once the mono is over, before its result is passed on.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let committed = Mono::just(1).finally_async(rt::Threads, |how| async move {
     ///     assert_eq!(how, Ending::Completed);
     ///     sleep(ms(10)).await
@@ -295,7 +295,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// a completion, its error takes the place of the result.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let saved = Mono::just(1).fallible().try_finally_async(rt::Threads, |_| async { Err("conflict") });
     /// assert_eq!(run(saved), Err("conflict"));
     /// ```
@@ -314,7 +314,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Runs everything upstream on a task of its own.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(rt::block_on(Mono::just(1).run_on(rt::Threads)).unwrap(), Some(1));
     /// ```
     #[doc(alias("subscribeOn", "publishOn"))]
@@ -331,7 +331,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Mono<S> {
     /// Erases the type of the chain.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let one: BoxMono<u8, _> = Mono::just(1).boxed();
     /// assert_eq!(run(one), Ok(Some(1)));
     /// ```
@@ -348,7 +348,7 @@ impl<T, S: Source<Item = T, Error = Infallible>> Mono<S> {
     /// Gives the mono an error type, so that it can meet one that has it.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::just(1).fallible::<String>()), Ok(Some(1)));
     /// ```
     pub fn fallible<E>(self) -> Mono<impl Source<Item = T, Error = E>> {

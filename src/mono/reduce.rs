@@ -12,7 +12,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The first item. The source is asked for one, and then dropped.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..).first()), Ok(Some(1)));
     /// ```
     #[doc(alias("blockFirst"))]
@@ -23,7 +23,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The item at `index`, counted from 0.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..).nth(2)), Ok(Some(3)));
     /// ```
     #[doc(alias("elementAt"))]
@@ -34,7 +34,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The first item that passes `test`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..).find(|x| x % 7 == 0)), Ok(Some(7)));
     /// ```
     pub fn find(self, test: impl FnMut(&T) -> bool) -> Mono<impl Source<Item = T, Error = E>> {
@@ -44,7 +44,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The last item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..=3).last()), Ok(Some(3)));
     /// ```
     #[doc(alias("blockLast"))]
@@ -58,7 +58,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The only item, if there is one. A second is an [`Overflow`](crate::ErrorKind::Overflow).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::just(1).single()).unwrap(), Some(1));
     /// assert_eq!(run(Flux::iter(1..).single()).unwrap_err().kind(), ErrorKind::Overflow);
     /// ```
@@ -76,7 +76,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Folds all items into one, starting from the first.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(1..=4).reduce(|a, b| a * b)), Ok(Some(24)));
     /// ```
     pub fn reduce(self, merge: impl FnMut(T, T) -> T) -> Mono<impl Source<Item = T, Error = E>> {
@@ -86,7 +86,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The least item; of equals, the first.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter([2, 1, 3]).min()), Ok(Some(1)));
     /// ```
     pub fn min(self) -> Mono<impl Source<Item = T, Error = E>>
@@ -99,7 +99,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The greatest item; of equals, the last.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter([2, 3, 1]).max()), Ok(Some(3)));
     /// ```
     pub fn max(self) -> Mono<impl Source<Item = T, Error = E>>
@@ -112,7 +112,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The item with the least key; of equals, the first.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(["ab", "c"]).min_by_key(|text| text.len())), Ok(Some("c")));
     /// ```
     pub fn min_by_key<K: Ord>(
@@ -128,7 +128,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// The item with the greatest key; of equals, the last.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Flux::iter(["ab", "c"]).max_by_key(|text| text.len())), Ok(Some("ab")));
     /// ```
     pub fn max_by_key<K: Ord>(

@@ -8,7 +8,7 @@ impl Mono<Infallible> {
     /// One item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::just(1)), Ok(Some(1)));
     /// ```
     pub fn just<T>(item: T) -> Mono<impl Source<Item = T, Error = Infallible>> {
@@ -18,7 +18,7 @@ impl Mono<Infallible> {
     /// No item.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::empty::<u8>()), Ok(None));
     /// ```
     pub fn empty<T>() -> Mono<impl Source<Item = T, Error = Infallible>> {
@@ -28,7 +28,7 @@ impl Mono<Infallible> {
     /// The item, if there is one.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::from_option(Some(1))), Ok(Some(1)));
     /// ```
     #[doc(alias("justOrEmpty"))]
@@ -39,7 +39,7 @@ impl Mono<Infallible> {
     /// Fails at once.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::error::<u8, _>("no")), Err("no"));
     /// ```
     pub fn error<T, E>(error: E) -> Mono<impl Source<Item = T, Error = E>> {
@@ -49,7 +49,7 @@ impl Mono<Infallible> {
     /// The output of a future, which starts at the first demand.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::from_future(async { 1 })), Ok(Some(1)));
     /// ```
     #[doc(alias("fromFuture", "fromSupplier"))]
@@ -62,7 +62,7 @@ impl Mono<Infallible> {
     /// The output or the error of a future, which starts at the first demand.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::from_try_future(Flux::iter(1..=3).count())), Ok(Some(3)));
     /// ```
     pub fn from_try_future<T, E>(
@@ -74,7 +74,7 @@ impl Mono<Infallible> {
     /// The result of a call that may block, made at the first demand on a thread of `executor`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(rt::block_on(Mono::from_blocking(rt::Threads, || 1)).unwrap(), Some(1));
     /// ```
     #[doc(alias("fromCallable"))]
@@ -88,7 +88,7 @@ impl Mono<Infallible> {
     /// Makes the mono at the first demand.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::defer(|| Mono::just(1))), Ok(Some(1)));
     /// ```
     pub fn defer<I: Source>(
@@ -100,7 +100,7 @@ impl Mono<Infallible> {
     /// `()`, once `wait` has passed since the first demand.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(timeline(Mono::timer(ms(10))), [(10, ())]);
     /// ```
     pub fn timer(wait: Duration) -> Mono<impl Source<Item = (), Error = Infallible>> {
@@ -110,7 +110,7 @@ impl Mono<Infallible> {
     /// Runs a new mono after each error, as `policy` allows.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut answers = [Err("busy"), Ok(7)].into_iter();
     /// let call = || Mono::from_try_future(std::future::ready(answers.next().unwrap()));
     /// assert_eq!(run(Mono::retry(Retry::times(1), call)), Ok(Some(7)));

@@ -13,7 +13,7 @@ pin_project! {
     /// It is a [`Source`], so it fits wherever an operator takes another flux.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(run(Mono::just(1).map(|x| x + 1)), Ok(Some(2)));
     /// ```
     #[must_use = "a mono does nothing unless it is awaited"]
@@ -33,7 +33,7 @@ impl<S> Mono<S> {
     /// The same item as a flux.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Mono::just(1).into_flux().chain(Mono::just(2))), [1, 2]);
     /// ```
     #[doc(alias("flux"))]

@@ -15,7 +15,7 @@ impl Flux<Infallible> {
     /// batches of up to [`WINDOW`], and cancels when dropped.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let publisher = Flux::iter(1..).into_publisher(rt::Threads);
     /// assert_eq!(rt::block_on(Flux::from_publisher(publisher).nth(2)).unwrap(), Some(3));
     /// ```
@@ -33,7 +33,7 @@ impl Flux<Infallible> {
     /// [`from_publisher`](Self::from_publisher) that holds up to `window` items.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let publisher = Flux::iter(1..=3).into_publisher(rt::Threads);
     /// assert_eq!(rt::block_on(Flux::from_publisher_with_window(1, publisher).count()).unwrap(), 3);
     /// ```

@@ -17,7 +17,7 @@ use std::sync::Arc;
 /// backlog comes before an error.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let even = FluxProcessor::new(rt::Threads, |numbers| numbers.filter(|x: &u32| x % 2 == 0));
 /// Flux::iter(1..=6).into_publisher(rt::Threads).subscribe(Box::new(even.clone()));
 /// assert_eq!(rt::block_on(Flux::from_publisher(even).collect::<Vec<_>>()).unwrap(), [2, 4, 6]);
@@ -85,7 +85,7 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
     /// Sends the items through a push [`Processor`]. Its subscriber side is called on this task.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let doubled = FluxProcessor::new(rt::Threads, |numbers| numbers.map(|x: u32| x * 2));
     /// let sum = Flux::iter(1..=3).via_processor(doubled).fold(0, |sum, x| sum + x);
     /// assert_eq!(rt::block_on(sum).unwrap(), 12);

@@ -27,7 +27,7 @@ impl Flux<Infallible> {
     /// A publisher that gives each subscriber a flux of its own, run on `executor`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let publisher = Flux::publisher(rt::Threads, || Flux::iter(1..=3));
     /// for _ in 0..2 {
     ///     assert_eq!(rt::block_on(Flux::from_publisher(&publisher).count()).unwrap(), 3);
@@ -59,7 +59,7 @@ impl<T: 'static, E: Into<BoxError> + 'static, S: Source<Item = T, Error = E> + S
     /// an error: to serve many, use [`Flux::publisher`] or [`share`](Self::share).
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let publisher = Flux::iter(1..=3).into_publisher(rt::Threads);
     /// assert_eq!(rt::block_on(Flux::from_publisher(&publisher).count()).unwrap(), 3);
     /// assert!(rt::block_on(Flux::from_publisher(&publisher).count()).is_err());

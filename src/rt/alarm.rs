@@ -41,7 +41,7 @@ impl Deadline {
 /// Moving a deadline later is free: the timer stays where it is, and is moved when it fires.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let (time, mut alarm) = (VirtualTime::new(), rt::Alarm::default());
 /// time.block_on(async {
 ///     let deadline = alarm.now() + ms(10);
@@ -143,7 +143,7 @@ impl fmt::Debug for Alarm {
 /// Waits for `duration`, counted from the first poll, on the [clock in force](crate::rt).
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let time = VirtualTime::new();
 /// time.block_on(sleep(ms(50)));
 /// assert_eq!(time.elapsed(), ms(50));

@@ -164,7 +164,7 @@ impl Found {
 /// The current time on the [clock in force](crate::rt).
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let waited = run(async {
 ///     let start = rt::now();
 ///     sleep(ms(50)).await;

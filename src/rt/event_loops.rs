@@ -30,11 +30,10 @@ impl EventLoops {
     /// ```
     /// use creditflow::rt::{self, EventLoops};
     ///
-    /// let loops = EventLoops::new(2)?;
+    /// let loops = EventLoops::new(2).unwrap();
     /// let place = || rt::block_on(rt::spawn(&loops, async { std::thread::current().id() })).unwrap();
     /// let (first, second, third) = (place(), place(), place());
     /// assert!(first != second && first == third);
-    /// # std::io::Result::Ok(())
     /// ```
     ///
     /// # Errors
@@ -57,11 +56,10 @@ impl EventLoops {
     /// ```
     /// use creditflow::{ErrorKind, rt};
     ///
-    /// let loops = rt::EventLoops::new(1)?;
+    /// let loops = rt::EventLoops::new(1).unwrap();
     /// let endless = rt::spawn(&loops, std::future::pending::<()>());
     /// loops.shut_down();
     /// assert_eq!(rt::block_on(endless).unwrap_err().kind(), ErrorKind::Aborted);
-    /// # std::io::Result::Ok(())
     /// ```
     pub fn shut_down(&self) {
         let loops = &self.0.loops;

@@ -103,7 +103,7 @@ impl WaitLimit {
 /// the deadline, or on a spent tokio budget, the wait starts again, up to five times.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// assert_eq!(run(timeout(ms(10), async { 7 })).unwrap(), 7);
 /// assert_eq!(run(timeout(ms(10), sleep(ms(11)))).unwrap_err().kind(), ErrorKind::Timeout);
 /// ```

@@ -69,7 +69,7 @@ pub fn timeline<S: Source<Error: Debug>>(source: S) -> Vec<(u64, S::Item)> {
 /// Items that are each available from a millisecond on, counted from the first demand.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// assert_eq!(timeline(at([(5, 'a'), (20, 'b')])), [(5, 'a'), (20, 'b')]);
 /// ```
 pub fn at<T>(

@@ -9,7 +9,7 @@ use std::task::Waker;
 /// A source that a test feeds by hand, and that records the demand it was shown.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let script = Script::<u8>::new();
 /// Verifier::new(script.flux().chunks(2))
 ///     .request(3)

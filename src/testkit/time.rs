@@ -17,7 +17,7 @@ const DEADLINE: Duration = Duration::from_secs(120);
 /// Time does not wait for work on other threads, so pass this as the executor too.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let time = VirtualTime::new();
 /// let hourly = Flux::interval(ms(3_600_000)).run_on(time.clone()).take(24);
 /// assert_eq!(time.block_on(hourly.count()).unwrap(), 24);

@@ -20,7 +20,7 @@ enum Event<T, E> {
 /// Each step runs at once. One that fails panics, and lists the signals seen so far.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// Verifier::new(Flux::interval(ms(10)).take(2))
 ///     .expect_silence(ms(100))
 ///     .request(2)

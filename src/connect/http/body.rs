@@ -10,7 +10,7 @@ impl<T: Into<Bytes>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// An HTTP body with one chunk for each item. A client that leaves cancels the flux.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let body = axum::body::Body::new(Flux::iter(["a", "b"]).into_body());
     /// assert_eq!(run(axum::body::to_bytes(body, 100)).unwrap(), "ab");
     /// ```

@@ -27,7 +27,7 @@ impl Event {
     /// An event that carries `text`. The format has no CR, so the client sees each CR or CRLF as LF.
     ///
     /// ```
-    /// # use creditflow::http::*;
+    /// use creditflow::http::*;
     /// assert_eq!(Bytes::from(Event::data("a\r\nb")), "data: a\ndata: b\n\n");
     /// ```
     pub fn data(text: impl Into<String>) -> Self {
@@ -37,7 +37,7 @@ impl Event {
     /// A comment, which clients ignore. It keeps an idle connection open through proxies.
     ///
     /// ```
-    /// # use creditflow::http::*;
+    /// use creditflow::http::*;
     /// assert_eq!(Bytes::from(Event::comment("ping")), ": ping\n\n");
     /// ```
     pub fn comment(text: impl Into<String>) -> Self {
@@ -47,7 +47,7 @@ impl Event {
     /// Sets the event's type. CR, LF and NUL, which the field cannot hold, become U+FFFD.
     ///
     /// ```
-    /// # use creditflow::http::*;
+    /// use creditflow::http::*;
     /// assert_eq!(Bytes::from(Event::data("1").name("tick")), "event: tick\ndata: 1\n\n");
     /// ```
     pub fn name(self, name: &str) -> Self {
@@ -58,7 +58,7 @@ impl Event {
     /// [`name`](Self::name) is.
     ///
     /// ```
-    /// # use creditflow::http::*;
+    /// use creditflow::http::*;
     /// assert_eq!(Bytes::from(Event::data("a").id(7)), "id: 7\ndata: a\n\n");
     /// ```
     pub fn id(self, id: impl ToString) -> Self {
@@ -68,7 +68,7 @@ impl Event {
     /// Sets how long a client waits before it reconnects.
     ///
     /// ```
-    /// # use creditflow::{http::*, testkit::ms};
+    /// use creditflow::{http::*, testkit::ms};
     /// assert_eq!(Bytes::from(Event::data("a").retry(ms(500))), "retry: 500\ndata: a\n\n");
     /// ```
     pub fn retry(self, wait: Duration) -> Self {

@@ -4,7 +4,7 @@
 //! event.
 //!
 //! ```
-//! # use creditflow::{*, testkit::*};
+//! use creditflow::{testkit::*, *};
 //! use axum::body::Body;
 //!
 //! async fn numbers() -> Body {
@@ -29,7 +29,7 @@ use http_body::{Body, Frame};
 /// The data of a request or response body. Trailers are passed over.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// assert_eq!(values(http::read_body(axum::body::Body::from("upload"))), ["upload"]);
 /// ```
 ///

@@ -14,7 +14,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// Splits UTF-8 text at each LF or CRLF. The last line needs neither.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(["one\r", "\ntw", "o"]).lines()), ["one", "two"]);
     /// ```
     ///
@@ -29,7 +29,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// [`lines`](Self::lines) of at most `max` bytes, not counting the line break.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (lines, end) = outcome(Flux::just("abc\r\nabcd\n").lines_up_to(3));
     /// assert_eq!((lines, end.unwrap_err().kind()), (vec!["abc".into()], ErrorKind::Overflow));
     /// ```
@@ -42,7 +42,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// Splits frames that each start with their length, as a big-endian `u32`.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(["\0\0\0\x02h", "i\0\0\0\0"]).frames()), ["hi", ""]);
     /// ```
     ///
@@ -57,7 +57,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// [`frames`](Self::frames) of at most `max` bytes, not counting the prefix.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let error = run(Flux::just([0, 0, 0, 9]).frames_up_to(8).drain()).unwrap_err();
     /// assert_eq!(error.to_string(), "frame 1 (from byte 0): longer than the limit of 8 bytes");
     /// ```
@@ -69,7 +69,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// Splits with any of tokio-util's decoders, which must set its own limit on size.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// use tokio_util::codec::AnyDelimiterCodec;
     ///
     /// let fields = AnyDelimiterCodec::new_with_max_length(b",".into(), b",".into(), 100);
@@ -88,7 +88,7 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
     /// Puts an LF after each item. A line break inside an item is passed on as it is.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(["a", "b"]).encode_lines()), ["a\n", "b\n"]);
     /// ```
     pub fn encode_lines(self) -> Flux<impl Source<Item = Bytes, Error = Error>>
@@ -101,7 +101,7 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
     /// Puts each item's length before it, as [`frames`](Self::frames) expects.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::just("hi").encode_frames()), ["\0\0\0\x02hi"]);
     /// ```
     ///
@@ -119,7 +119,7 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
     /// Turns each item into bytes with any of tokio-util's encoders.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let fields = tokio_util::codec::AnyDelimiterCodec::new(b",".into(), b",".into());
     /// assert_eq!(values(Flux::iter(["a", "b"]).encode(fields)), ["a,", "b,"]);
     /// ```

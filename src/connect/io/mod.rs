@@ -10,7 +10,7 @@
 //! A writer that is full closes the credit, so the reader stops, and in turn its peer.
 //!
 //! ```
-//! # use creditflow::{*, testkit::*};
+//! use creditflow::{testkit::*, *};
 //! let mut output = Vec::new();
 //! let replies = io::read(&b"one\r\ntwo"[..]).lines().map(|line| line.to_uppercase());
 //! run(replies.encode_lines().write_to(&mut output)).unwrap();
@@ -39,7 +39,7 @@ const BUFFER: usize = 16 << 10;
 /// The bytes of a `futures-io` reader, such as smol's or async-std's, as they arrive.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// assert_eq!(values(io::read(&b"hello"[..])), ["hello"]);
 /// ```
 ///
@@ -55,7 +55,7 @@ pub fn read(
 /// [`read`] for tokio's readers.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// use tokio::io::AsyncReadExt;
 ///
 /// assert_eq!(values(io::read_tokio(tokio::io::repeat(b'a').take(3))), ["aaa"]);

@@ -12,7 +12,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// goes idle, so a lone reply is not held back.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut file = Vec::new();
     /// run(Flux::iter(["a", "b"]).write_to(&mut file)).unwrap();
     /// assert_eq!(file, b"ab");
@@ -36,7 +36,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// [`write_to`](Self::write_to) for tokio's writers.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (near, far) = tokio::io::duplex(64);
     /// run(Flux::iter(["a", "b"]).write_to_tokio(near)).unwrap();
     /// assert_eq!(values(io::read_tokio(far)), ["ab"]);

@@ -9,11 +9,12 @@ impl Redis {
     /// Sends `command` at the first demand. A nil reply is an empty mono.
     ///
     /// ```no_run
-    /// # use creditflow::redis::*;
-    /// # async fn run(redis: Redis) -> RedisResult<()> {
-    /// redis.command::<()>(cmd("SET").arg("answer").arg(42)).await?;
-    /// assert_eq!(redis.command(cmd("GET").arg("answer")).await?, Some(42));
-    /// # Ok(()) }
+    /// use creditflow::redis::*;
+    /// async fn run(redis: Redis) -> RedisResult<()> {
+    ///     redis.command::<()>(cmd("SET").arg("answer").arg(42)).await?;
+    ///     assert_eq!(redis.command(cmd("GET").arg("answer")).await?, Some(42));
+    ///     Ok(())
+    /// }
     /// ```
     ///
     /// A command that blocks, such as `BLPOP`, holds up every clone of this `Redis`. Give it a
@@ -36,12 +37,13 @@ impl Redis {
     /// together, up to a [batch](Self::with_batch), and none waits for a batch to fill.
     ///
     /// ```no_run
-    /// # use creditflow::{Flux, redis::*};
-    /// # async fn run(redis: Redis) -> RedisResult<()> {
-    /// let visits = Flux::iter(0..3).map(|_| cmd("INCR").arg("visits").take());
-    /// let counts: Vec<u64> = redis.pipelined::<u64, _, _>(visits.fallible::<RedisError>()).collect().await?;
-    /// assert_eq!(counts, [1, 2, 3]);
-    /// # Ok(()) }
+    /// use creditflow::{Flux, redis::*};
+    /// async fn run(redis: Redis) -> RedisResult<()> {
+    ///     let visits = Flux::iter(0..3).map(|_| cmd("INCR").arg("visits").take());
+    ///     let counts: Vec<u64> = redis.pipelined::<u64, _, _>(visits.fallible::<RedisError>()).collect().await?;
+    ///     assert_eq!(counts, [1, 2, 3]);
+    ///     Ok(())
+    /// }
     /// ```
     ///
     /// # Demand
@@ -72,10 +74,11 @@ impl Redis {
     /// with `SCAN` itself, a key may come twice.
     ///
     /// ```no_run
-    /// # use creditflow::redis::*;
-    /// # async fn run(redis: Redis) -> RedisResult<()> {
-    /// let some: Vec<String> = redis.scan::<String>("user:*").take(10).collect().await?;
-    /// # Ok(()) }
+    /// use creditflow::redis::*;
+    /// async fn run(redis: Redis) -> RedisResult<()> {
+    ///     let some: Vec<String> = redis.scan::<String>("user:*").take(10).collect().await?;
+    ///     Ok(())
+    /// }
     /// ```
     ///
     /// # Errors

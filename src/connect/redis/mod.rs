@@ -6,17 +6,18 @@
 //! ```no_run
 //! use creditflow::redis::Redis;
 //!
-//! # async fn work(_: Option<&[u8]>) {}
-//! # async fn run(stop: impl Future) -> Result<(), creditflow::BoxError> {
-//! let redis = Redis::open("redis://127.0.0.1")?;
-//! let (jobs, mut acks) = redis.stream("jobs").consumer("workers", "worker-1").open();
-//! let done = jobs.map_unordered(16, |job| async move {
-//!     work(job.bytes("url")).await;
-//!     job.ack();
-//! });
-//! done.stop_on(stop, std::time::Duration::from_secs(10)).drain().await?;
-//! acks.flush().await?;
-//! # Ok(()) }
+//! async fn work(_: Option<&[u8]>) {}
+//! async fn run(stop: impl Future) -> Result<(), creditflow::BoxError> {
+//!     let redis = Redis::open("redis://127.0.0.1")?;
+//!     let (jobs, mut acks) = redis.stream("jobs").consumer("workers", "worker-1").open();
+//!     let done = jobs.map_unordered(16, |job| async move {
+//!         work(job.bytes("url")).await;
+//!         job.ack();
+//!     });
+//!     done.stop_on(stop, std::time::Duration::from_secs(10)).drain().await?;
+//!     acks.flush().await?;
+//!     Ok(())
+//! }
 //! ```
 //!
 //! | To | Use |

@@ -38,11 +38,11 @@ impl RedisStream {
     /// complete. The `COUNT` of each read is the demand, up to a [batch](Redis::with_batch).
     ///
     /// ```no_run
-    /// # use creditflow::redis::*;
-    /// # async fn run(redis: Redis) -> RedisResult<()> {
-    /// let news = redis.stream("news").read(Start::New);
-    /// news.for_each(|entry| async move { println!("{}", entry.id()) }).await
-    /// # }
+    /// use creditflow::redis::*;
+    /// async fn run(redis: Redis) -> RedisResult<()> {
+    ///     let news = redis.stream("news").read(Start::New);
+    ///     news.for_each(|entry| async move { println!("{}", entry.id()) }).await
+    /// }
     /// ```
     pub fn read(
         &self,
@@ -63,11 +63,11 @@ impl RedisStream {
     /// `XADD`, with the same demand and errors.
     ///
     /// ```no_run
-    /// # use creditflow::{Flux, redis::*};
-    /// # async fn run(redis: Redis) -> RedisResult<()> {
-    /// let jobs = Flux::iter(0..1000).map(|n| [("n", n)]);
-    /// redis.stream("jobs").append(jobs.fallible()).drain().await
-    /// # }
+    /// use creditflow::{Flux, redis::*};
+    /// async fn run(redis: Redis) -> RedisResult<()> {
+    ///     let jobs = Flux::iter(0..1000).map(|n| [("n", n)]);
+    ///     redis.stream("jobs").append(jobs.fallible()).drain().await
+    /// }
     /// ```
     pub fn append<F, K, V, E, S>(
         &self,

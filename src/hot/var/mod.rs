@@ -32,7 +32,7 @@ impl Drop for Owner {
 /// It has all methods of [`Derived`], which make other values follow it as in a spreadsheet.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let (b, c) = (Var::new(1), Var::new(2));
 /// let a = b.combine(&c, |b, c| b + c);
 /// b.set(10);
@@ -80,7 +80,7 @@ impl<T: Send + Sync + 'static> Var<T> {
     /// Replaces the value with a function of it. If another thread gets in between, `f` runs again.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let count = Var::new(1);
     /// count.update(|count| count + 1);
     /// assert_eq!(count.get(), 2);
@@ -108,7 +108,7 @@ impl<T: Send + Sync + 'static> Derived<T> {
     /// A value that is a function of this one.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// assert_eq!(Var::new(2).map(|x| x * 10).get(), 20);
     /// ```
     pub fn map<U: Send + Sync + 'static>(
@@ -154,7 +154,7 @@ impl<T: Send + Sync + 'static> Derived<T> {
     /// It completes when every variable behind it has been dropped.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let level = Var::new(0);
     /// let mut levels = level.flux();
     /// assert_eq!(run(levels.next()), Some(Ok(0)));

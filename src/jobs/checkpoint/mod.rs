@@ -59,7 +59,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// not when the whole chain is dropped.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut commits = Vec::new();
     /// let job = Flux::iter([("a", 20), ("b", 10), ("c", 30)]).checkpoint(
     ///     100,
@@ -120,7 +120,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// moved. `max_open` bounds all partitions together, and `partitions` hands one over.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let (partitions, mut saved) = (Partitions::new(), std::collections::BTreeMap::new());
     /// let job = Flux::iter([('a', 7), ('b', 3), ('a', 9)]).checkpoint_partitions(
     ///     &partitions,

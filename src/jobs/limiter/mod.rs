@@ -29,7 +29,7 @@ use std::time::Duration;
 /// one user and so is each `call`. It needs no task and works on any executor.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let limiter = Limiter::fixed(2);
 /// let job = |name| {
 ///     let call = |name| async move { sleep(ms(10)).await; Ok::<_, Error>(name) };
@@ -78,7 +78,7 @@ impl Limiter {
     /// A timer that fires up to 4 ms late is made up for, so that short periods keep their average.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let limiter = Limiter::fixed(9).rate(2, ms(10));
     /// let calls = Flux::iter(1..=4).call_ordered(&limiter, Retry::times(0), |x| async move { Ok(x) });
     /// assert_eq!(timeline(calls), [(0, 1), (0, 2), (10, 3), (20, 4)]);
