@@ -3,7 +3,7 @@
 use super::distribute::Distribute;
 use super::take_turns::TakeTurns;
 use crate::core::sync::{AtomicBool, AtomicUsize, Lock, Ordering};
-use crate::core::{Budget, DynSource, Error, Reports, WINDOW, catch, counting_down};
+use crate::core::{Budget, CleanupFlag, DynSource, Error, Reports, WINDOW, catch, counting_down};
 use crate::operator::prelude::*;
 use crate::operator::time_slice::TimeSlice;
 use crate::queue::fanout::{Claim, Fanout, Overflow, ReadProgress, Reader};
@@ -41,6 +41,7 @@ struct Multicast<T> {
     home: OnceLock<TimerHome>,
     is_detached: AtomicBool,
     reports: Reports,
+    cleanup: Arc<CleanupFlag>,
 }
 
 #[derive(Default)]
@@ -113,7 +114,7 @@ impl<T: Send + 'static> HubHandle<T> {
         };
         let pump = TakeTurns::new(pump, signal.clone().into());
         let (shown, members) = (AtomicUsize::new(0), Lock::default());
-        let (home, is_detached, reports) = Default::default();
+        let (home, is_detached, reports, cleanup) = Default::default();
         let hub = Multicast {
             fanout,
             pump,
@@ -124,6 +125,7 @@ impl<T: Send + 'static> HubHandle<T> {
             home,
             is_detached,
             reports,
+            cleanup,
         };
         Arc::new(Self(Arc::new(hub)))
     }
@@ -133,7 +135,8 @@ impl<T> HubHandle<T> {
     pub fn join(&self) -> Member<T> {
         // Counted first, so that a reader that leaves meanwhile does not find the hub deserted.
         self.0.members.lock().readers += 1;
-        let membership = Membership { hub: self.0.clone(), stop: Stop::No, has_left: false };
+        let membership =
+            Membership { hub: self.0.clone(), stop: Stop::No, was_polled: false, has_left: false };
         let reader = Some(self.0.fanout.join(self.0.settings.buffer, Overflow::Wait));
         self.0.change(|_| {});
         Member { reader, membership, upstream: Lock::new(None) }
@@ -208,7 +211,7 @@ impl<T> Multicast<T> {
                 self.shown.store(UNBOUNDED, Ordering::Relaxed);
             } else if pump.upstream.is_ok() {
                 // A panic of upstream is its end, which comes after what is already in the batch.
-                let read = catch(|| pump.read(&self.fanout, cx, credit));
+                let read = catch(|| self.cleanup.enter(|| pump.read(&self.fanout, cx, credit)));
                 let (wanted, is_idle) = read.unwrap_or_else(|panic| {
                     pump.upstream = Err(Err(panic));
                     (0, false)
@@ -335,6 +338,7 @@ impl<T> std::fmt::Debug for Member<T> {
 struct Membership<T> {
     hub: Arc<Multicast<T>>,
     stop: Stop,
+    was_polled: bool,
     has_left: bool,
 }
 
@@ -431,6 +435,9 @@ impl<T> Source for Member<T> {
         let Self { reader: Some(reader), membership, .. } = self.get_mut() else {
             return Poll::Ready(Signal::Complete);
         };
+        if !std::mem::replace(&mut membership.was_polled, true) {
+            membership.hub.cleanup.link_downstream();
+        }
         let leaves = credit.stage().is_draining() && ready!(membership.drain(cx, credit));
         let credit = if leaves { credit } else { credit.at_stage(StopStage::Running) };
         loop {

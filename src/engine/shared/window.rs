@@ -2,7 +2,7 @@
 //! read while the other is left alone or dropped.
 
 use super::two_sides::{SharedInput, Side, TwoSides};
-use crate::core::Error;
+use crate::core::{CleanupFlag, Error};
 use crate::operator::input::emit_held;
 use crate::operator::prelude::*;
 use crate::operator::time_slice::TimeSlice;
@@ -28,6 +28,7 @@ struct Cutter<S, T> {
     stage: StopStage,
     alarm: Alarm,
     slice: TimeSlice,
+    cleanup: Arc<CleanupFlag>,
 }
 
 impl<S, T> Cutter<S, T> {
@@ -71,7 +72,7 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
             self.close(Ok(()));
             return Poll::Ready(());
         }
-        let pull = |cx: &mut Context<'_>| self.source.pull(cx, credit, ask);
+        let pull = |cx: &mut Context<'_>| self.cleanup.enter(|| self.source.pull(cx, credit, ask));
         let item = match self.slice.poll_with(cx, credit, 1024, pull, Poll::is_pending) {
             Poll::Ready(Some(item)) => item,
             Poll::Ready(None) => {
@@ -109,11 +110,16 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
     }
 }
 
-pub struct Windows<S, T>(Arc<TwoSides<Cutter<S, T>>>, Option<Arc<()>>);
+pub struct Windows<S, T> {
+    cutter: Arc<TwoSides<Cutter<S, T>>>,
+    alive: Option<Arc<()>>,
+    /// The input's flag, until the first poll.
+    unlinked: Option<Arc<CleanupFlag>>,
+}
 
 impl<S, T> Windows<S, T> {
     pub fn new(source: Option<S>, size: usize, wait: Option<Duration>) -> Self {
-        let alive = Arc::new(());
+        let (alive, cleanup) = (Arc::new(()), Arc::<CleanupFlag>::default());
         let cutter = |source| Cutter {
             source,
             size,
@@ -126,8 +132,9 @@ impl<S, T> Windows<S, T> {
             stage: StopStage::Running,
             alarm: Alarm::default(),
             slice: TimeSlice::TIGHT,
+            cleanup: cleanup.clone(),
         };
-        Self(TwoSides::new(source, cutter), Some(alive))
+        Self { cutter: TwoSides::new(source, cutter), alive: Some(alive), unlinked: Some(cleanup) }
     }
 }
 
@@ -136,19 +143,21 @@ impl<T, S: Source<Item = T, Error = Error>> Source for Windows<S, T> {
     type Error = Error;
 
     fn poll_signal<'c>(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        self.0.run(Side::Outer, cx, |cutter, cx| {
+        self.unlinked.take().inspect(|flag| flag.link_downstream());
+        self.cutter.run(Side::Outer, cx, |cutter, cx| {
             cutter.stage = credit.stage();
             loop {
                 if let Some(Signal::Next(items, token)) =
                     emit_held::<_, ()>(&mut cutter.unsent, credit)
                 {
-                    let (items, cutter, number) = (Some(items), self.0.clone(), cutter.count);
+                    let unlinked = Some(cutter.cleanup.clone());
+                    let (items, cutter, number) = (Some(items), self.cutter.clone(), cutter.count);
                     return Poll::Ready(Signal::Next(
-                        Window { items, number, cutter, end: None },
+                        Window { items, number, cutter, unlinked, end: None },
                         token,
                     ));
                 }
@@ -172,8 +181,8 @@ impl<T, S: Source<Item = T, Error = Error>> Source for Windows<S, T> {
 
     fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
         let this = self.get_mut();
-        this.1 = None;
-        this.0.run(Side::Outer, cx, |cutter, cx| {
+        this.alive = None;
+        this.cutter.run(Side::Outer, cx, |cutter, cx| {
             cutter.unsent = None;
             cutter.cancel_if_deserted(cx, credit)
         })
@@ -183,18 +192,18 @@ impl<T, S: Source<Item = T, Error = Error>> Source for Windows<S, T> {
         let backlog = |cutter: &mut Cutter<S, T>| {
             cutter.unsent.as_ref().map_or(0, Reader::backlog) + cutter.source.input.backlog()
         };
-        self.0.visit(backlog).unwrap_or(0)
+        self.cutter.visit(backlog).unwrap_or(0)
     }
 
     fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<Error> {
-        self.0.visit(|cutter| cutter.source.input.as_mut().visit_deadlines(visit))?
+        self.cutter.visit(|cutter| cutter.source.input.as_mut().visit_deadlines(visit))?
     }
 }
 
 impl<S, T> Drop for Windows<S, T> {
     fn drop(&mut self) {
-        self.1 = None;
-        self.0.visit(|cutter| {
+        self.alive = None;
+        self.cutter.visit(|cutter| {
             cutter.unsent = None;
             cutter.drop_if_deserted();
         });
@@ -206,6 +215,7 @@ pin_project! {
         items: Option<Reader<T>>,
         number: u64,
         cutter: Arc<TwoSides<Cutter<S, T>>>,
+        unlinked: Option<Arc<CleanupFlag>>,
         end: Option<Result<(), Error>>,
     }
 
@@ -224,6 +234,7 @@ impl<T, S: Source<Item = T, Error = Error>> Window<S, T> {
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Poll<Signal<'c, T, Error>> {
+        self.unlinked.take().inspect(|flag| flag.link_downstream());
         let Some(items) = &mut self.items else { return Poll::Ready(Signal::Complete) };
         loop {
             if let Poll::Ready(signal) = Pin::new(&mut *items).poll_signal(cx, credit) {

@@ -1,0 +1,45 @@
+//! Small, deterministic cases of faults that take several operators together, as the soak has them.
+
+use creditflow::testkit::{VirtualTime, ms, outcome};
+use creditflow::{BoxFlux, Error, Flux, Overflow, Share, sleep};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+type Numbers = BoxFlux<'static, u32, Error>;
+
+/// Whether a release upstream of `shape` has finished when `take` has ended the chain.
+fn is_released_at_return(shape: impl FnOnce(Numbers, VirtualTime) -> Numbers) -> bool {
+    let (time, released) = (VirtualTime::new(), Arc::new(AtomicBool::new(false)));
+    let flag = released.clone();
+    let source = Flux::iter(0..).delay_each(ms(1)).finally_async(time.clone(), |_| async move {
+        sleep(ms(10)).await;
+        flag.store(true, Ordering::Relaxed);
+    });
+    let first = shape(source.fallible().boxed(), time.clone()).take(3);
+    assert_eq!(time.block_on(first.count()).unwrap(), 3);
+    released.load(Ordering::Relaxed)
+}
+
+#[test]
+fn a_stop_abandons_no_item_of_a_zipped_iter() {
+    let (emitter, accepted) = Flux::channel(4, Overflow::Wait);
+    emitter.offer(7).unwrap();
+    let zipped = Flux::iter(0..).fallible().zip(accepted);
+    let (items, end) = outcome(zipped.stop_on(sleep(ms(5)), ms(100)));
+    assert_eq!((items, end.map_err(|error| error.to_string())), (vec![(0, 7)], Ok(())));
+}
+
+#[test]
+fn take_waits_for_a_release_behind_a_window_on_another_task() {
+    assert!(is_released_at_return(|numbers, time| {
+        numbers.window(8).flat_map(move |window| window.run_on(time.clone())).boxed()
+    }));
+}
+
+#[test]
+fn take_waits_for_a_release_behind_a_hub_whose_readers_are_on_other_tasks() {
+    assert!(is_released_at_return(|numbers, time| {
+        let hub = numbers.share(Share::default());
+        Flux::merge_all([(); 3].map(|()| hub.flux().run_on(time.clone()))).boxed()
+    }));
+}
