@@ -1,7 +1,7 @@
 //! Small, deterministic cases of faults that take several operators together, as the soak has them.
 
 use creditflow::testkit::{VirtualTime, ms, outcome};
-use creditflow::{BoxFlux, Error, Flux, Overflow, Share, sleep};
+use creditflow::{BoxFlux, Error, ErrorKind, Flux, Overflow, Share, sleep};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -42,4 +42,20 @@ fn take_waits_for_a_release_behind_a_hub_whose_readers_are_on_other_tasks() {
         let hub = numbers.share(Share::default());
         Flux::merge_all([(); 3].map(|()| hub.flux().run_on(time.clone()))).boxed()
     }));
+}
+
+#[test]
+fn a_source_that_panics_on_a_windows_task_is_not_polled_again() {
+    let time = VirtualTime::new();
+    let source = Flux::iter(0..).then(|n| async move {
+        sleep(ms(1)).await;
+        assert!(n < 2, "the source is broken");
+        n
+    });
+    let (mut windows, mut items) = (source.window(8).boxed(), Vec::new());
+    let first = time.block_on(windows.next()).unwrap().unwrap();
+    let end = time.block_on(first.run_on(time.clone()).fold((), |(), n| items.push(n)));
+    assert_eq!((items, end.map_err(|error| error.kind())), (vec![0, 1], Err(ErrorKind::Panic)));
+    let rest = time.block_on(windows.count());
+    assert_eq!(rest.map_err(|error| error.kind()), Err(ErrorKind::Panic));
 }

@@ -8,6 +8,8 @@ use crate::operator::prelude::*;
 use crate::operator::time_slice::TimeSlice;
 use crate::queue::fanout::{Overflow, QueueSender, Reader};
 use crate::rt::Alarm;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -65,6 +67,22 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
         }
     }
 
+    /// Ends the input for the other side, which may be on another task, and lets the panic go on.
+    #[cold]
+    fn unwind(
+        &mut self,
+        cx: &mut Context<'_>,
+        credit: Credit<'_>,
+        panic: Box<dyn Any + Send>,
+    ) -> ! {
+        let error = Error::panic(&*panic);
+        self.close(Err(error.clone()));
+        self.source.input.as_mut().drop_source();
+        self.source.input.as_mut().fail(cx, credit, error);
+        cx.waker().wake_by_ref();
+        resume_unwind(panic)
+    }
+
     /// Moves one item into a window, or closes one.
     fn advance(&mut self, cx: &mut Context<'_>, credit: Credit<'_>, ask: Ask) -> Poll<()> {
         let wait = self.wait.filter(|_| self.open.is_some());
@@ -73,7 +91,9 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
             return Poll::Ready(());
         }
         let pull = |cx: &mut Context<'_>| self.cleanup.enter(|| self.source.pull(cx, credit, ask));
-        let item = match self.slice.poll_with(cx, credit, 1024, pull, Poll::is_pending) {
+        let poll = || self.slice.poll_with(cx, credit, 1024, pull, Poll::is_pending);
+        let polled = catch_unwind(AssertUnwindSafe(poll));
+        let item = match polled.unwrap_or_else(|panic| self.unwind(cx, credit, panic)) {
             Poll::Ready(Some(item)) => item,
             Poll::Ready(None) => {
                 let end = self.source.input.as_mut().take_end();
