@@ -1,7 +1,7 @@
 //! Small, deterministic cases of faults that take several operators together, as the soak has them.
 
 use creditflow::testkit::{VirtualTime, ms, outcome};
-use creditflow::{BoxFlux, Error, ErrorKind, Flux, Overflow, Share, sleep};
+use creditflow::{Abandoned, BoxFlux, Error, ErrorKind, Flux, Overflow, Share, sleep};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -58,4 +58,22 @@ fn a_source_that_panics_on_a_windows_task_is_not_polled_again() {
     assert_eq!((items, end.map_err(|error| error.kind())), (vec![0, 1], Err(ErrorKind::Panic)));
     let rest = time.block_on(windows.count());
     assert_eq!(rest.map_err(|error| error.kind()), Err(ErrorKind::Panic));
+}
+
+#[test]
+fn a_stop_counts_what_a_flux_has_accepted_before_its_turn() {
+    let shapes: [fn(Numbers, VirtualTime) -> Numbers; 3] = [
+        |numbers, time| numbers.run_on(time).boxed(),
+        |numbers, _| Flux::concat([numbers]).boxed(),
+        |numbers, _| numbers.share(Share::default()).flux().boxed(),
+    ];
+    let counts = shapes.map(|shape| {
+        let (time, (emitter, accepted)) = (VirtualTime::new(), Flux::channel(4, Overflow::Wait));
+        (0..3).for_each(|n| emitter.offer(n).unwrap());
+        let stalled = Flux::just(9).fallible().then(|_| std::future::pending());
+        let both = stalled.chain(shape(accepted.boxed(), time.clone()));
+        let error = time.block_on(both.stop_on(sleep(ms(5)), ms(5)).drain()).unwrap_err();
+        error.downcast_ref::<Abandoned>().unwrap().items
+    });
+    assert_eq!(counts, [4; 3]);
 }

@@ -486,13 +486,14 @@ impl<T> Source for Member<T> {
         Poll::Ready(())
     }
 
-    /// What upstream has accepted counts once the stop has reached it.
+    /// What upstream has accepted counts once the stop has reached it, or if nobody has read it.
     fn backlog(&self) -> usize {
         let hub = &self.membership.hub;
         let is_stopping = self.membership.stop != Stop::No && hub.members.lock().stopping;
         let upstream =
             |pump: &mut Pump<T>| pump.upstream.as_ref().map_or(0, |source| source.backlog());
-        let upstream = if is_stopping { hub.pump.visit(upstream) } else { None };
+        let is_unread = hub.home.get().is_none();
+        let upstream = if is_stopping || is_unread { hub.pump.visit(upstream) } else { None };
         self.reader.as_ref().map_or(0, Reader::backlog) + upstream.unwrap_or(0)
     }
 }

@@ -1,16 +1,33 @@
+use crate::core::sync::Lock;
 use crate::operator::prelude::*;
 use std::collections::VecDeque;
 
 /// The fluxes of a `concat`. A graceful stop visits them all, if their number is bounded.
 pub struct List<It: Iterator> {
+    /// Behind a lock, so that a stop can count a list that it has not yet polled.
+    fluxes: Lock<Option<Fluxes<It>>>,
+}
+
+struct Fluxes<It: Iterator> {
     rest: It,
     /// Those that a stop has taken early, so that what they have accepted can be counted.
     ahead: VecDeque<It::Item>,
 }
 
+impl<It: Iterator> Fluxes<It> {
+    /// Says whether their number is bounded.
+    fn take_ahead(&mut self) -> bool {
+        let is_bounded = self.rest.size_hint().1.is_some();
+        if is_bounded {
+            self.ahead.extend(self.rest.by_ref().take(4096 - self.ahead.len()));
+        }
+        is_bounded
+    }
+}
+
 impl<It: Iterator> List<It> {
     pub fn new(fluxes: It) -> Self {
-        Self { rest: fluxes, ahead: VecDeque::new() }
+        Self { fluxes: Lock::new(Some(Fluxes { rest: fluxes, ahead: VecDeque::new() })) }
     }
 }
 
@@ -25,14 +42,17 @@ impl<It: Iterator<Item: Source>> Source for List<It> {
         _: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
-        let Self { rest, ahead } = self.get_mut();
-        if credit.stage().is_draining() {
-            if rest.size_hint().1.is_some() {
-                ahead.extend(rest.take(4096 - ahead.len()));
-            } else if credit.stage() == StopStage::Draining && credit.is_draining() {
-                return Poll::Ready(Signal::Complete);
-            }
+        let Some(fluxes) = self.get_mut().fluxes.get_mut() else {
+            return Poll::Ready(Signal::Complete);
+        };
+        if credit.stage().is_draining()
+            && !fluxes.take_ahead()
+            && credit.stage() == StopStage::Draining
+            && credit.is_draining()
+        {
+            return Poll::Ready(Signal::Complete);
         }
+        let Fluxes { rest, ahead } = fluxes;
         match credit.token() {
             Some(token) => {
                 let next = ahead.pop_front().or_else(|| rest.next());
@@ -46,6 +66,11 @@ impl<It: Iterator<Item: Source>> Source for List<It> {
     }
 
     fn backlog(&self) -> usize {
-        self.ahead.iter().map(Source::backlog).sum()
+        // Taken out, since the iterator is user code.
+        let Some(mut fluxes) = self.fluxes.lock().take() else { return 0 };
+        fluxes.take_ahead();
+        let backlog = fluxes.ahead.iter().map(Source::backlog).sum();
+        *self.fluxes.lock() = Some(fluxes);
+        backlog
     }
 }

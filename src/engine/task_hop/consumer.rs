@@ -13,7 +13,7 @@ use std::time::Duration;
 pub struct Hop<T, E, F> {
     state: Arc<HopState<E>>,
     items: Rx<T>,
-    start: Option<Box<dyn FnOnce() + Send>>,
+    start: Option<Box<dyn Unstarted>>,
     lost: Option<F>,
     taken: u64,
     /// `taken` as it was last published. That is due again half a window later.
@@ -24,6 +24,26 @@ pub struct Hop<T, E, F> {
     /// How often it has looked in vain for the item after this many, and the timer of the next look.
     looks: (u64, u32),
     alarm: Alarm,
+}
+
+/// A producer and its executor, before the first poll.
+trait Unstarted: Send {
+    fn start(self: Box<Self>);
+
+    fn backlog(&self) -> usize;
+}
+
+impl<X: Executor, S, T: Send + 'static, E: Send + 'static> Unstarted for (X, Producer<S, T, E>)
+where
+    S: Source<Item = T, Error = E> + Send + 'static,
+{
+    fn start(self: Box<Self>) {
+        detach(&self.0, self.1);
+    }
+
+    fn backlog(&self) -> usize {
+        self.1.backlog()
+    }
 }
 
 impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
@@ -37,7 +57,7 @@ impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
         Self {
             state,
             items,
-            start: Some(Box::new(move || detach(&executor, producer))),
+            start: Some(Box::new((executor, producer))),
             lost: Some(lost),
             taken: 0,
             published: 0,
@@ -88,7 +108,7 @@ impl<T, E, F: FnOnce(Error) -> E> Hop<T, E, F> {
         }
         if let Some(start) = self.start.take() {
             self.state.cleanup.link_downstream();
-            start();
+            start.start();
         }
         let end = self.state.ending.poll(&mut self.items, cx);
         self.state.reports.pass_drops(credit.budget());
@@ -180,7 +200,8 @@ impl<T, E, F: FnOnce(Error) -> E> Source for Hop<T, E, F> {
     }
 
     fn backlog(&self) -> usize {
-        self.items.len() + self.state.backlog.load(Ordering::Relaxed)
+        let unstarted = self.start.as_ref().map_or(0, |start| start.backlog());
+        self.items.len() + self.state.backlog.load(Ordering::Relaxed) + unstarted
     }
 
     fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {

@@ -46,6 +46,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Producer<S, T, E> {
         Self { input: Input::new(Some(source)), sender }
     }
 
+    pub fn backlog(&self) -> usize {
+        self.input.backlog()
+    }
+
     fn advance(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let this = self.project();
         let (mut input, sender, budget) = (this.input, this.sender, Budget::full());
