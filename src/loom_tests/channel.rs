@@ -1,7 +1,9 @@
 use super::subscription::serve;
-use super::{block_on, drain, explore, pull, spawn};
+use super::{Sleeper, block_on, drain, explore, pull, spawn};
 use crate::{Emitter, ErrorKind, Flux, Overflow, SubmissionPublisher, UNBOUNDED};
 use futures_util::FutureExt;
+use std::sync::Arc;
+use std::task::Wake;
 
 /// Submits `items` in turn, and returns those that were accepted.
 fn submit(emitter: &Emitter<u8>, items: &[u8]) -> Vec<u8> {
@@ -175,5 +177,29 @@ fn a_sink_and_a_producer_share_one_slot() {
         let submitted = spawn(move || (submit(&emitter, &[4]), emitter.finish()).0);
         assert_eq!(block_on(flux.fold(0, |sum, x| sum + x)).unwrap(), 7);
         assert_eq!((forwarded(), submitted()), (true, vec![4]));
+    });
+}
+
+/// The first item comes from a single poll, and the second from a run.
+#[test]
+fn a_consumer_may_block_until_the_producer_has_used_the_freed_slot() {
+    explore(3, || {
+        let (emitter, flux) = Flux::channel(2, Overflow::Wait);
+        submit(&emitter, &[1, 2]);
+        let (third, fourth) = (Arc::<Sleeper>::default(), Arc::<Sleeper>::default());
+        let submitted = [(3, third.clone()), (4, fourth.clone())];
+        let _detached = spawn(move || {
+            for (item, submitted) in submitted {
+                submit(&emitter, &[item]);
+                submitted.wake();
+            }
+            emitter.finish();
+        });
+        let blocking = flux.inspect(|item| match item {
+            1 => third.wait(),
+            2 => fourth.wait(),
+            _ => {}
+        });
+        assert_eq!(block_on(blocking.collect::<Vec<_>>()).unwrap(), [1, 2, 3, 4]);
     });
 }

@@ -1,9 +1,10 @@
-use super::{ShuttingDown, Threads, block_on, drain, explore, pull, spawn};
+use super::{ShuttingDown, Sleeper, Threads, block_on, drain, explore, pull, spawn};
 use crate::queue::ring::{RingEnd, ring};
 use crate::{ErrorKind, Flux, UNBOUNDED, rt};
+use loom::sync::atomic::{AtomicUsize, Ordering};
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Wake};
 
 #[test]
 fn items_and_the_end_cross_a_window_of_one() {
@@ -81,4 +82,41 @@ fn spawned_work_answers_or_is_cancelled() {
         let lost = block_on(rt::spawn(&ShuttingDown, std::future::pending::<()>()));
         assert_eq!(lost.map_err(|error| error.kind()), Err(ErrorKind::Aborted));
     });
+}
+
+/// The executor says that its tasks do not block, so the first item is sent with no fence.
+#[test]
+fn a_source_may_block_until_the_consumer_replies() {
+    explore(3, || {
+        let reply = Arc::<Sleeper>::default();
+        let awaited = reply.clone();
+        let source = Flux::iter([1, 2]).inspect(move |item| {
+            if *item == 2 {
+                awaited.wait();
+            }
+        });
+        let mut hop = source.run_on(Threads { may_block: false }).boxed();
+        assert_eq!(pull(&mut hop, UNBOUNDED), Some(Ok(1)));
+        reply.wake();
+        assert_eq!(drain(hop, UNBOUNDED), (vec![2], Ok(())));
+    });
+}
+
+/// The count is relaxed, so only the hop orders the release before the terminal's return.
+#[test]
+fn a_cancel_waits_for_the_clean_up_of_the_source() {
+    for may_block in [false, true] {
+        explore(3, move || {
+            let releases = Arc::new(AtomicUsize::new(0));
+            let count = releases.clone();
+            let release = |_| async move {
+                futures_lite::future::yield_now().await;
+                count.fetch_add(1, Ordering::Relaxed);
+            };
+            let source = Flux::just(1).chain(Flux::never()).finally_async(ShuttingDown, release);
+            let first = source.run_on(Threads { may_block }).take(1).collect::<Vec<_>>();
+            assert_eq!(block_on(first).unwrap(), [1]);
+            assert_eq!(releases.load(Ordering::Relaxed), 1);
+        });
+    }
 }

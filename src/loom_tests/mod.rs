@@ -10,7 +10,8 @@ mod subscription;
 
 use crate::core::Budget;
 use crate::operator::prelude::*;
-use crate::rt::{Executor, Task};
+use crate::rt::{Executor, Override, Task};
+use crate::testkit::VirtualTime;
 use crate::{Error, ErrorKind};
 use loom::sync::{Condvar, Mutex};
 use std::future::poll_fn;
@@ -23,11 +24,22 @@ fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 10_000;
-    builder.check(model);
+    // loom replays each order, so no slice of time may end by the real clock.
+    Override::new(VirtualTime::new()).enter(|| builder.check(model));
 }
 
 #[derive(Default)]
 struct Sleeper(Mutex<bool>, Condvar);
+
+impl Sleeper {
+    /// Blocks the thread until the next wake, as user code might.
+    fn wait(&self) {
+        let mut woken = self.0.lock().unwrap();
+        while !std::mem::take(&mut *woken) {
+            woken = self.1.wait(woken).unwrap();
+        }
+    }
+}
 
 impl Wake for Sleeper {
     fn wake(self: Arc<Self>) {
@@ -44,10 +56,7 @@ fn block_on<F: Future>(future: F) -> F::Output {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return output;
         }
-        let mut woken = sleeper.0.lock().unwrap();
-        while !std::mem::take(&mut *woken) {
-            woken = sleeper.1.wait(woken).unwrap();
-        }
+        sleeper.wait();
     }
 }
 

@@ -99,3 +99,26 @@ fn a_side_of_a_partition_that_got_nothing_is_woken() {
         assert_eq!((pull(&mut odd, 1), even()), (Some(Ok(1)), Some(Ok(2))));
     });
 }
+
+/// Upstream is idle and has seen the demand, so the joiner has no cause to pump. It must get the
+/// replay all the same, and the item that races its join exactly once.
+#[test]
+fn a_reader_joins_a_waiting_hub() {
+    explore(2, || {
+        let (emitter, flux) = Flux::channel(1, Overflow::Wait);
+        let hub = flux.share(Share::default().replay(2));
+        let mut early = hub.flux();
+        emitter.offer(1).unwrap();
+        assert_eq!(pull(&mut early, UNBOUNDED), Some(Ok(1)));
+        let cx = &mut Context::from_waker(Waker::noop());
+        assert!(Budget::full().credit().pull(Pin::new(&mut early), cx, UNBOUNDED).is_pending());
+        let producer = emitter.clone();
+        let early = spawn(move || {
+            producer.offer(2).unwrap();
+            (pull(&mut early, UNBOUNDED), producer)
+        });
+        let mut late = hub.flux();
+        assert_eq!([pull(&mut late, 1), pull(&mut late, 1)], [Some(Ok(1)), Some(Ok(2))]);
+        assert_eq!(early().0, Some(Ok(2)));
+    });
+}
