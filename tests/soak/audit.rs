@@ -14,6 +14,13 @@ pub struct Totals {
     /// Dropped by a cancel, a failure or a shutdown.
     pub cut_off: usize,
     pub destroyed: u64,
+    pub in_runs: u64,
+    pub clean_stops: u64,
+    pub failed_stops: u64,
+    /// Accepted, and not delivered by a stop that failed.
+    pub abandoned: usize,
+    /// Found finished when a terminal returned.
+    pub releases_awaited: usize,
 }
 
 /// What a stage promises about one output.
@@ -29,8 +36,21 @@ pub struct Promise {
 }
 
 pub enum Stage {
-    Pipe { inputs: Vec<usize>, output: usize, promise: Promise },
-    Buffer { inputs: Vec<usize>, outputs: Vec<(usize, Overflow)>, receipts: Shared<Receipts> },
+    Pipe {
+        inputs: Vec<usize>,
+        output: usize,
+        promise: Promise,
+    },
+    /// A `Var`, whose reader may skip any item but the last.
+    Latest {
+        input: usize,
+        output: usize,
+    },
+    Buffer {
+        inputs: Vec<usize>,
+        outputs: Vec<(usize, Overflow)>,
+        receipts: Shared<Receipts>,
+    },
 }
 
 macro_rules! ensure {
@@ -40,6 +60,7 @@ macro_rules! ensure {
         }
     };
 }
+pub(crate) use ensure;
 
 fn places(labels: &[Label], edge: usize) -> Vec<usize> {
     labels.iter().filter(|label| label.0 == edge).map(|label| label.1).collect()
@@ -51,6 +72,7 @@ impl Stage {
             Self::Pipe { inputs, output, promise } => {
                 pipe(edges, inputs, *output, *promise, totals)
             }
+            Self::Latest { input, output } => latest(edges, *input, *output, totals),
             Self::Buffer { inputs, outputs, receipts } => {
                 buffer(edges, inputs, outputs, &receipts.lock().unwrap(), totals)
             }
@@ -74,8 +96,10 @@ fn pipe(
             true
         }
         End::Failed(kind) if !excused => {
-            let is_cause =
-                |cause: &End| cause == end || (*cause, kind) == (End::Unwound, ErrorKind::Panic);
+            let is_cause = |cause: &End| {
+                cause == end
+                    || kind == ErrorKind::Panic && matches!(cause, End::Unwound | End::Dropped)
+            };
             ensure!(ends.iter().any(is_cause), "edge {output} failed with no cause");
             !promise.fails_fast
         }
@@ -98,6 +122,20 @@ fn pipe(
     Ok(())
 }
 
+fn latest(
+    edges: &[Record],
+    input: usize,
+    output: usize,
+    totals: &mut Totals,
+) -> Result<(), String> {
+    let (got, last) = (places(&edges[output].seen, input), edges[input].seen.len().checked_sub(1));
+    ensure!(got.is_sorted_by(|a, b| a < b), "edge {output} repeats or reorders: {got:?}");
+    let is_whole = edges[output].end == End::Completed;
+    ensure!(!is_whole || got.last().copied() == last, "edge {output} missed the last value");
+    totals.delivered += got.len();
+    Ok(())
+}
+
 fn buffer(
     edges: &[Record],
     inputs: &[usize],
@@ -111,7 +149,10 @@ fn buffer(
         // A producer that is shut down in a `submit` takes that one item with it.
         let (sent, end) = (edges[input].seen.len(), edges[input].end);
         let in_hand = sent - answered;
-        ensure!(in_hand <= usize::from(end == End::Cancelled), "edge {input} lacks an answer");
+        ensure!(
+            in_hand <= usize::from(matches!(end, End::Cancelled | End::Dropped)),
+            "edge {input} lacks an answer"
+        );
         totals.cut_off += in_hand;
     }
     let (mut missing, mut all_known) = (0, true);

@@ -19,12 +19,57 @@ pub fn launch(place: &Place, task: impl Future + Send + 'static) {
     place.executor.spawn(Box::pin(AssertUnwindSafe(task).catch_unwind().map(drop)));
 }
 
-/// Is mostly ready at once, and otherwise waits for the executor or for another thread.
-pub async fn pause(dice: u8) {
-    match dice {
-        0..40 => futures_lite::future::yield_now().await,
-        40..44 => drop(rt::spawn(&rt::Threads, async {}).await),
-        _ => {}
+/// Makes pauses, which are mostly over at once, and otherwise wait for the executor, a timer or
+/// another thread.
+pub struct Pauses {
+    pub rng: Rng,
+    pub is_virtual: bool,
+}
+
+impl Pauses {
+    pub fn before<T>(&mut self, value: T) -> impl Future<Output = T> + use<T> {
+        let (dice, is_virtual) = (self.rng.u8(..), self.is_virtual);
+        async move {
+            match dice {
+                0..40 => futures_lite::future::yield_now().await,
+                40..140 if is_virtual => rt::sleep(Duration::from_micros(dice.into())).await,
+                40..44 => drop(rt::spawn(&rt::Threads, async {}).await),
+                _ => {}
+            }
+            value
+        }
+    }
+}
+
+/// Records what a dispatcher hands it, and may panic.
+pub fn handler(
+    record: Shared<Record>,
+    quit_at: usize,
+    witness: Item,
+) -> impl FnMut(Result<Item, Error>) {
+    /// A handler hears of a completion only by being dropped.
+    struct Completion(Shared<Record>, Item);
+
+    impl Drop for Completion {
+        fn drop(&mut self) {
+            self.0.lock().unwrap().close(End::Completed);
+        }
+    }
+
+    let completion = Completion(record, witness);
+    move |event| {
+        let Completion(record, _witness) = &completion;
+        let mut record = record.lock().unwrap();
+        assert_eq!(record.end, End::Open, "an event after the end");
+        match event {
+            Ok(item) if record.seen.len() < quit_at => record.seen.push(item.label),
+            Ok(_) => {
+                record.end = End::Cancelled;
+                drop(record);
+                crash()
+            }
+            Err(error) => record.end = End::Failed(error.kind()),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The executors that a graph draws from. Some are shut down while it runs.
 
 use creditflow::rt::{self, Executor, Task};
+use creditflow::testkit::VirtualTime;
 use fastrand::Rng;
 use futures::FutureExt;
 use futures::channel::oneshot;
@@ -15,7 +16,7 @@ pub struct Place {
     pub mortal: bool,
 }
 
-fn lasting(rng: &mut Rng) -> Place {
+pub fn lasting(rng: &mut Rng) -> Place {
     let choices: &[(_, Arc<dyn Executor>)] = &[
         ("threads", Arc::new(rt::Threads)),
         #[cfg(feature = "tokio")]
@@ -61,6 +62,8 @@ impl Executor for Mortal {
 pub struct Places {
     /// The executor that will be shut down, and the value whose drop does that.
     doomed: Option<(Place, Box<dyn Send>)>,
+    /// Runs everything, if the graph is on virtual time.
+    pub time: Option<VirtualTime>,
 }
 
 impl Places {
@@ -70,16 +73,24 @@ impl Places {
             let runtime = tokio_runtime(1);
             let executor = Arc::new(rt::Tokio::from(runtime.handle().clone()));
             let place = Place { name: "doomed tokio", executor, mortal: true };
-            return Self { doomed: Some((place, Box::new(runtime))) };
+            return Self { doomed: Some((place, Box::new(runtime))), time: None };
         }
         let (switch, signal) = oneshot::channel();
         let executor = Arc::new(Mortal(lasting(rng).executor, signal.shared()));
-        Self { doomed: Some((Place { name: "doomed", executor, mortal: true }, Box::new(switch))) }
+        let place = Place { name: "doomed", executor, mortal: true };
+        Self { doomed: Some((place, Box::new(switch))), time: None }
+    }
+
+    pub fn on_virtual_time() -> Self {
+        Self { doomed: None, time: Some(VirtualTime::new()) }
     }
 
     pub fn pick(&self, rng: &mut Rng) -> Place {
-        match &self.doomed {
-            Some((place, _)) if rng.u8(..3) == 0 => place.clone(),
+        match (&self.doomed, &self.time) {
+            (Some((place, _)), _) if rng.u8(..3) == 0 => place.clone(),
+            (_, Some(time)) => {
+                Place { name: "virtual", executor: Arc::new(time.clone()), mortal: false }
+            }
             _ => lasting(rng),
         }
     }

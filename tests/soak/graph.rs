@@ -1,84 +1,77 @@
-//! Builds the graph of one seed, runs it, and has it audited.
+//! The edges and stages of one seed's graph, and the stages that it draws from.
 
-use crate::audit::{Promise, Stage, Totals};
-use crate::ends::{Fickle, crash, feed, launch, pause};
-use crate::executors::Places;
-use crate::ledger::{Census, Item, Items, Life, Record, Shared, tap};
-use creditflow::{Error, Flux, FluxProcessor, Overflow, Publisher, Share, SubmissionPublisher, rt};
+use crate::audit::{Promise, Stage};
+use crate::ends::{Fickle, Pauses, crash, feed, handler, launch};
+use crate::executors::{Places, lasting};
+use crate::ledger::{Item, Items, Life, Record, Shared, run_tap, tap};
+use creditflow::{
+    Dispatcher, Error, Flux, FluxProcessor, Overflow, Publisher, Share, SubmissionPublisher, Var,
+    rt,
+};
 use fastrand::Rng;
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, mpsc};
+use std::convert::identity;
+use std::sync::Arc;
 use std::time::Duration;
 
-struct Graph {
-    rng: Rng,
-    places: Places,
-    life: Arc<Life>,
+pub struct Graph {
+    pub rng: Rng,
+    pub places: Places,
+    pub life: Arc<Life>,
+    pub edges: Vec<(String, Shared<Record>)>,
+    pub stages: Vec<Stage>,
+    /// Edges that a new task begins to feed from a shared input after every so many items.
+    pub handovers: Vec<(usize, usize)>,
+    /// How many taps in four let bulk runs through.
+    run_taps: u8,
     /// The sources go idle in place of ending, so only a cancel can free them.
     stalls: bool,
     /// The edges that nothing reads yet.
-    loose: Vec<(usize, Items)>,
-    edges: Vec<(String, Shared<Record>)>,
-    stages: Vec<Stage>,
+    loose: Vec<Edge>,
 }
 
-pub fn run(seed: u64, deadline: Duration, totals: &mut Totals) -> Result<(), String> {
-    let mut rng = Rng::with_seed(seed);
-    let (alive, over) = mpsc::channel();
-    let census = Arc::<Census>::default();
-    let mut graph = Graph {
-        places: if rng.u8(..5) == 0 { Places::with_shutdown(&mut rng) } else { Places::default() },
-        life: Arc::new(Life { census: census.clone(), _alive: alive }),
-        stalls: rng.u8(..10) == 0,
-        rng,
-        loose: Vec::new(),
-        edges: Vec::new(),
-        stages: Vec::new(),
-    };
-    graph.build();
-
-    let Graph { mut rng, places, life, edges, stages, .. } = graph;
-    if places.has_shutdown() {
-        std::thread::sleep(Duration::from_micros(rng.u64(..1500)));
-    }
-    drop((places, life));
-    let hung = over.recv_timeout(deadline) == Err(mpsc::RecvTimeoutError::Timeout);
-
-    let records: Vec<_> = edges.iter().map(|(_, record)| record.lock().unwrap().clone()).collect();
-    let made = census.made.load(Ordering::Relaxed);
-    let destroyed = census.destroyed.load(Ordering::Relaxed);
-    totals.graphs += 1;
-    totals.destroyed += destroyed;
-    let verdict = if hung || made != destroyed {
-        Err(format!("a hang or a leak: {made} items made, {destroyed} destroyed"))
-    } else {
-        stages.iter().try_for_each(|stage| stage.audit(&records, totals))
-    };
-    verdict.map_err(|fault| {
-        let lines = edges.iter().zip(&records).enumerate().map(|(edge, ((name, _), record))| {
-            format!("\n  edge {edge}: {name}: {} items, {:?}", record.seen.len(), record.end)
-        });
-        fault + &lines.collect::<String>()
-    })
-}
+pub type Edge = (usize, Items);
 
 impl Graph {
-    fn build(&mut self) {
+    pub fn new(mut rng: Rng, places: Places, life: Arc<Life>) -> Self {
+        let (run_taps, stalls) = ([0, 2, 4, 4][rng.usize(..4)], rng.u8(..10) == 0);
+        let (edges, stages, handovers, loose) = Default::default();
+        Self { rng, places, life, edges, stages, handovers, run_taps, stalls, loose }
+    }
+
+    /// Builds and starts a graph with any number of consumers.
+    pub fn start(&mut self) {
         for _ in 0..self.rng.usize(1..=7) {
-            match self.rng.u8(..12) {
-                0..6 => self.pipe(),
-                6..8 => self.buffer(),
-                8..10 => self.hub(),
+            match self.rng.u8(..15) {
+                0..6 => {
+                    let input = self.input();
+                    let output = self.pipe(input);
+                    self.loose.push(output);
+                }
+                6..8 => self.bridge(),
+                8..10 => self.buffer(),
+                10..12 => self.hub(),
+                12 if !self.stalls => self.var(),
                 _ => self.merge(),
             }
         }
-        while let Some((edge, items)) = self.loose.pop() {
-            self.sink(edge, items);
+        let (dispatcher, running) = Dispatcher::new();
+        launch(&lasting(&mut self.rng), running);
+        while let Some(edge) = self.loose.pop() {
+            self.sink(edge, &dispatcher);
         }
     }
 
-    fn size(&mut self) -> usize {
+    pub fn size(&mut self) -> usize {
         [1, 1, 2, 3, 8, 256, 1000][self.rng.usize(..7)]
+    }
+
+    pub fn count(&mut self) -> usize {
+        let most = [3, 40, 40, 700][self.rng.usize(..4)];
+        self.rng.usize(..most)
+    }
+
+    pub fn pauses(&mut self) -> Pauses {
+        Pauses { rng: self.rng.fork(), is_virtual: self.places.time.is_some() }
     }
 
     fn policy(&mut self) -> Overflow {
@@ -92,19 +85,32 @@ impl Graph {
         (self.edges.len() - 1, record)
     }
 
-    fn edge(&mut self, name: String, items: Items) -> usize {
+    pub fn edge(&mut self, name: String, items: Items) -> Edge {
         let (edge, record) = self.record(name);
-        self.loose.push((edge, tap(items, edge, record, self.life.clone())));
+        let tap = if self.rng.u8(..4) < self.run_taps { run_tap } else { tap };
+        (edge, tap(items, edge, record, self.life.clone()))
+    }
+
+    fn loose_edge(&mut self, name: String, items: Items) -> usize {
+        let (edge, items) = self.edge(name, items);
+        self.loose.push((edge, items));
         edge
     }
 
-    fn stage(&mut self, name: String, inputs: Vec<usize>, items: Items, promise: Promise) {
-        let output = self.edge(format!("{name} of {inputs:?}"), items);
+    pub fn stage(
+        &mut self,
+        name: String,
+        inputs: Vec<usize>,
+        items: Items,
+        promise: Promise,
+    ) -> Edge {
+        let (output, items) = self.edge(format!("{name} of {inputs:?}"), items);
         self.stages.push(Stage::Pipe { inputs, output, promise });
+        (output, items)
     }
 
     /// A loose edge, or else a new source.
-    fn input(&mut self) -> (usize, Items) {
+    fn input(&mut self) -> Edge {
         if self.loose.is_empty() {
             self.source();
         }
@@ -112,12 +118,11 @@ impl Graph {
     }
 
     fn source(&mut self) {
-        let most = [3, 40, 40, 700][self.rng.usize(..4)];
-        let (count, life, mut rng) = (self.rng.usize(..most), self.life.clone(), self.rng.fork());
-        let items = Flux::iter(0..count).map(move |_| Item::new((usize::MAX, 0), &life)).fallible();
+        let (count, life, mut pauses) = (self.count(), self.life.clone(), self.pauses());
+        let items = Flux::iter(0..count).map(move |n| Item::new((usize::MAX, n), &life)).fallible();
         let items = match self.rng.bool() {
             true => items.boxed(),
-            false => items.then(move |item| after(rng.u8(..), item)).boxed(),
+            false => items.then(move |item| pauses.before(item)).boxed(),
         };
         let items = match self.rng.u8(..8) {
             0 => items.chain(Flux::error(Error::new("injected"))).boxed(),
@@ -125,37 +130,74 @@ impl Graph {
             _ if self.stalls => items.chain(Flux::never().fallible()).boxed(),
             _ => items,
         };
-        self.edge("source".into(), items);
+        self.loose_edge("source".into(), items);
     }
 
-    fn pipe(&mut self) {
-        let ((input, items), size) = (self.input(), self.size());
-        let (place, mut rng) = (self.places.pick(&mut self.rng), self.rng.fork());
-        let (executor, limit) = (place.executor, size.min(70));
+    /// A stage with one input and one output that loses nothing, and that a stop passes through.
+    pub fn pipe(&mut self, (input, items): Edge) -> Edge {
+        let (size, place, mut pauses) =
+            (self.size(), self.places.pick(&mut self.rng), self.pauses());
+        let (executor, limit, wait) = (place.executor, size.min(70), Duration::from_micros(200));
         let (local, items) = (Promise::default(), items.with_window(size));
-        let spawned = Promise { mortal: place.mortal, ..local };
-        let call = move |item| after(rng.u8(..), item);
-        let (name, items, promise) = match self.rng.u8(..10) {
-            0..3 => ("hop", items.run_on(executor).boxed(), spawned),
-            3..5 => {
-                let publisher = items.into_publisher(executor);
-                ("bridge", Flux::from_publisher_with_window(size, publisher).boxed(), spawned)
-            }
-            5 => {
-                let processor = FluxProcessor::new(executor, |items| items);
-                ("processor", items.via_processor(processor).boxed(), spawned)
-            }
-            6 => ("map_ordered", items.map_ordered(limit, call).boxed(), local),
-            7 => {
-                let promise = Promise { reorders: true, ..local };
-                ("map_unordered", items.map_unordered(limit, call).boxed(), promise)
-            }
+        let (spawned, unordered) =
+            (Promise { mortal: place.mortal, ..local }, Promise { reorders: true, ..local });
+        let (call, key) = (move |item| pauses.before(item), |item: &Item| item.label.1 % 3);
+        let (name, items, promise) = match self.rng.u8(..16) {
+            0..4 => ("hop", items.run_on(executor).boxed(), spawned),
+            4 => ("then", items.then(call).boxed(), local),
+            5 => ("map_ordered", items.map_ordered(limit, call).boxed(), local),
+            6 => ("map_unordered", items.map_unordered(limit, call).boxed(), unordered),
+            7 => ("map_by_key", items.map_by_key(limit, key, call).boxed(), unordered),
             8 => {
                 ("spawn_ordered", items.spawn_ordered(size.min(4), executor, call).boxed(), spawned)
             }
-            _ => ("prefetch", items.prefetch(size).boxed(), local),
+            9 => ("prefetch", items.prefetch(size).boxed(), local),
+            10 => (
+                "chunks_timeout",
+                items.chunks_timeout(size, wait).flat_map_iter(identity).boxed(),
+                local,
+            ),
+            11 => ("window", items.window(size).flat_map(identity).boxed(), local),
+            12 => {
+                let windows = items.window_timeout(size, wait);
+                ("window_timeout", windows.flat_map_ordered(2, identity).boxed(), local)
+            }
+            13 => {
+                self.handovers.push((self.edges.len(), size.max(8)));
+                let hop = move |window: Flux<_>| window.run_on(executor.clone());
+                ("window with hops", items.window(size.max(8)).flat_map(hop).boxed(), spawned)
+            }
+            14 => (
+                "group_by",
+                items.group_by(3, key, move |_, group| group.take(limit)).boxed(),
+                unordered,
+            ),
+            _ => {
+                let groups = items.group_by(3, key, move |_, group| {
+                    group.take(size.max(8)).run_on(executor.clone())
+                });
+                let promise = Promise { reorders: true, fails_fast: place.mortal, ..spawned };
+                ("group_by with hops", groups.boxed(), promise)
+            }
         };
-        self.stage(format!("{name}({size}, {})", place.name), vec![input], items, promise);
+        self.stage(format!("{name}({size}, {})", place.name), vec![input], items, promise)
+    }
+
+    /// A way out to the push traits and back.
+    fn bridge(&mut self) {
+        let ((input, items), size, place) =
+            (self.input(), self.size(), self.places.pick(&mut self.rng));
+        let (name, items) = if self.rng.u8(..3) > 0 {
+            let publisher = items.into_publisher(place.executor);
+            ("bridge", Flux::from_publisher_with_window(size, publisher).boxed())
+        } else {
+            let processor = FluxProcessor::new(place.executor, |items| items);
+            ("processor", items.with_window(size).via_processor(processor).boxed())
+        };
+        let promise = Promise { mortal: place.mortal, ..Promise::default() };
+        let output =
+            self.stage(format!("{name}({size}, {})", place.name), vec![input], items, promise);
+        self.loose.push(output);
     }
 
     fn merge(&mut self) {
@@ -166,11 +208,20 @@ impl Graph {
             _ if self.rng.bool() => Flux::merge_all(items).boxed(),
             _ => Flux::iter(items).fallible().flat_map_unordered(3, |inner| inner).boxed(),
         };
-        self.stage(
-            "merge".into(),
-            inputs,
-            merged,
-            Promise { fails_fast: true, ..Promise::default() },
+        let promise = Promise { fails_fast: true, ..Promise::default() };
+        let output = self.stage("merge".into(), inputs, merged, promise);
+        self.loose.push(output);
+    }
+
+    fn var(&mut self) {
+        let ((input, items), var) = (self.input(), Var::new(None::<Item>));
+        let view = if self.rng.bool() { (*var).clone() } else { var.map(Clone::clone) };
+        let values = view.flux().filter_map(identity).fallible().boxed();
+        let output = self.loose_edge(format!("var of [{input}]"), values);
+        self.stages.push(Stage::Latest { input, output });
+        launch(
+            &self.places.pick(&mut self.rng),
+            items.fold((), move |(), item| var.set(Some(item))),
         );
     }
 
@@ -182,7 +233,9 @@ impl Graph {
             let items =
                 if late { Flux::defer(move || hub.flux()).boxed() } else { hub.flux().boxed() };
             let name = format!("hub(buffer {buffer}, replay {replay}, late {late})");
-            self.stage(name, vec![input], items, Promise { late, ..Promise::default() });
+            let output =
+                self.stage(name, vec![input], items, Promise { late, ..Promise::default() });
+            self.loose.push(output);
         }
     }
 
@@ -202,7 +255,7 @@ impl Graph {
             ((*publisher).clone(), readers.collect())
         };
         let outputs = readers.into_iter().zip(lanes).map(|(reader, lane)| {
-            (self.edge(format!("buffer{lane:?} of {inputs:?}"), reader.boxed()), lane.1)
+            (self.loose_edge(format!("buffer{lane:?} of {inputs:?}"), reader.boxed()), lane.1)
         });
         let (outputs, receipts) = (outputs.collect(), Shared::default());
         for (_, items) in feeds {
@@ -212,26 +265,34 @@ impl Graph {
         self.stages.push(Stage::Buffer { inputs, outputs, receipts });
     }
 
-    fn sink(&mut self, input: usize, items: Items) {
-        let (place, mut rng) = (self.places.pick(&mut self.rng), self.rng.fork());
+    fn sink(&mut self, (input, items): Edge, dispatcher: &Dispatcher) {
+        let (place, mut pauses) = (self.places.pick(&mut self.rng), self.pauses());
         let quit_at = if self.rng.u8(..4) == 0 { self.rng.usize(..30) } else { usize::MAX };
+        let kind = self.rng.u8(..5);
         if self.stalls {
             // The system clock outlives a runtime that is shut down.
             let limit = Duration::from_micros(self.rng.u64(..2000));
             launch(&place, rt::with_clock(rt::SystemClock, rt::timeout(limit, items.drain())));
-        } else if self.rng.bool() {
-            launch(&place, items.take(quit_at).for_each(move |_| pause(rng.u8(..))));
+        } else if kind == 0 {
+            launch(&place, items.take(quit_at).for_each(move |_| pauses.before(())));
+        } else if kind == 1 {
+            launch(&place, items.take(quit_at).drain());
+        } else if kind == 2 {
+            let (output, record) = self.record(format!("handler of [{input}]"));
+            self.stages.push(Stage::Pipe {
+                inputs: vec![input],
+                output,
+                promise: Promise::default(),
+            });
+            dispatcher
+                .register(items, handler(record, quit_at, Item::new((output, 0), &self.life)));
         } else {
             let (output, record) = self.record(format!("subscriber({}) of [{input}]", place.name));
             let promise = Promise { mortal: place.mortal, ..Promise::default() };
             self.stages.push(Stage::Pipe { inputs: vec![input], output, promise });
-            let subscriber = Fickle::new(rng, quit_at, record, Item::new((output, 0), &self.life));
+            let subscriber =
+                Fickle::new(self.rng.fork(), quit_at, record, Item::new((output, 0), &self.life));
             items.into_publisher(place.executor).subscribe(Box::new(subscriber));
         }
     }
-}
-
-async fn after<T>(dice: u8, value: T) -> T {
-    pause(dice).await;
-    value
 }

@@ -3,11 +3,14 @@
 //! `SOAK_SECONDS` sets how long it runs, and `SOAK_SEED` the seed of the first graph. A seed fixes a
 //! graph and its faults, but not the order of its threads: `SOAK_REPEAT=1` runs one seed many times.
 
+mod accounts;
 mod audit;
 mod ends;
 mod executors;
 mod graph;
 mod ledger;
+mod tree;
+mod trial;
 
 use audit::Totals;
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
@@ -52,7 +55,7 @@ fn random_graphs_account_for_every_item() {
     while let Some(floor) =
         floors.get_mut((start.elapsed().div_duration_f64(length) * 5.0) as usize)
     {
-        if let Err(fault) = graph::run(seed, DEADLINE, &mut totals) {
+        if let Err(fault) = trial::run(seed, DEADLINE, &mut totals) {
             panic!("SOAK_SEED={seed}: {fault}");
         }
         assert!(!STRAY_PANIC.load(Ordering::Relaxed), "SOAK_SEED={seed}: an unplanned panic");
@@ -61,6 +64,9 @@ fn random_graphs_account_for_every_item() {
     }
 
     println!("{totals:?}\nheap in use by fifth of the run: {floors:?}");
+    let Totals { in_runs, clean_stops, failed_stops, releases_awaited, .. } = totals;
+    let saw_all = in_runs > 0 && clean_stops > 0 && failed_stops > 0 && releases_awaited > 0;
+    assert!(saw_all || step == 0, "too few graphs ran to try every kind");
     // The first fifth is the warm-up.
     let floors: Vec<_> = floors[1..].iter().flatten().collect();
     let [first, .., last] = floors[..] else { panic!("too few graphs ran to judge the heap") };
