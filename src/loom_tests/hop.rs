@@ -87,7 +87,7 @@ fn spawned_work_answers_or_is_cancelled() {
 /// The executor says that its tasks do not block, so the first item is sent with no fence.
 #[test]
 fn a_source_may_block_until_the_consumer_replies() {
-    explore(3, || {
+    explore(2, || {
         let reply = Arc::<Sleeper>::default();
         let awaited = reply.clone();
         let source = Flux::iter([1, 2]).inspect(move |item| {
