@@ -63,7 +63,7 @@ async fn main() -> Result<()> {
 
     bar.abandon();
     println!("wrote {} rows to {}", bar.position() - done, output.path);
-    Ok(ended?)
+    ended
 }
 
 fn line_of(row: &(u64, String)) -> u64 {

@@ -1,5 +1,6 @@
 use creditflow::testkit::{VirtualTime, at, ms, outcome, run};
 use creditflow::*;
+use futures::FutureExt;
 use std::cell::{Cell, RefCell};
 use std::future::ready;
 
@@ -40,7 +41,7 @@ fn commits_run_one_at_a_time_and_merge() {
     let (time, log) = (VirtualTime::new(), RefCell::new(Vec::new()));
     let commit = |row| {
         log.borrow_mut().push((time.elapsed().as_millis(), row));
-        async { Ok(sleep(ms(35)).await) }
+        sleep(ms(35)).map(Ok)
     };
     let job = rows(6).checkpoint(
         9,
@@ -110,7 +111,11 @@ fn the_pipelines_error_wins_though_it_comes_after_the_drop() {
         logging(&log),
         |rows| {
             rows.try_map_ordered(4, |(row, ticket)| async move {
-                if row == 2 { Err(Error::new("row 2")) } else { Ok(finish_after(50, ticket).await) }
+                if row == 2 {
+                    Err(Error::new("row 2"))
+                } else {
+                    finish_after(50, ticket).map(Ok).await
+                }
             })
         },
     );
@@ -170,7 +175,7 @@ fn a_cancel_waits_for_the_last_commit_across_a_task_too() {
         let (time, (log, commits)) = (VirtualTime::new(), std::sync::mpsc::channel());
         let commit = move |row| {
             let log = log.clone();
-            async move { Ok((sleep(ms(40)).await, log.send(row).unwrap()).1) }
+            sleep(ms(40)).map(move |()| log.send(row).map_err(Error::new))
         };
         let job = Flux::iter(0..99).checkpoint(
             9,
@@ -192,6 +197,27 @@ fn the_grace_cuts_a_commit_that_hangs() {
         rows(3).checkpoint(9, |row| *row, hangs, |rows| rows.map(|(_, ticket)| ticket.done()));
     let error = time.block_on(job.stop_on(sleep(ms(5)), ms(100)).count()).unwrap_err();
     assert_eq!((error.kind(), time.elapsed()), (ErrorKind::Timeout, ms(105)));
+}
+
+#[tokio::test]
+async fn a_job_can_be_spawned_and_keeps_its_error_type() {
+    let job = tokio::spawn(async {
+        let limiter = Limiter::fixed(2);
+        let retry = Retry::times(1).when(|_: &anyhow::Error| true).after(|_| None);
+        let commit = |name: String| async move { anyhow::bail!("cannot save {name}") };
+        let names = Flux::iter(["a".to_owned(), "b".to_owned()]).fallible();
+        let job = names.checkpoint(
+            1,
+            |name| name.clone(),
+            commit,
+            |names| {
+                names.call_ordered(&limiter, retry, |(_, ticket)| finish_after(0, ticket).map(Ok))
+            },
+        );
+        job.count().await
+    });
+    let error: anyhow::Error = job.await.unwrap().unwrap_err();
+    assert_eq!(error.to_string(), "cannot save a");
 }
 
 #[test]

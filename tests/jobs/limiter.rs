@@ -1,5 +1,6 @@
 use creditflow::testkit::{VirtualTime, ms, outcome, run, timeline, values};
 use creditflow::*;
+use futures::FutureExt;
 use futures::future::{join, join_all, join3};
 use std::cell::{Cell, RefCell};
 use std::future::ready;
@@ -270,7 +271,8 @@ fn extremes() {
             limiter.call(Retry::forever().after(|_: &()| Some(NEVER)), || ready(Err::<(), _>(())));
         assert!(run(timeout(ms(u64::from(u32::MAX)), call)).is_err());
     }
-    let refusals: [(&str, fn() -> Limiter); 4] = [
+    type Build = fn() -> Limiter;
+    let refusals: [(&str, Build); 4] = [
         ("`limit`", || Limiter::fixed(0)),
         ("`max`", || Limiter::adaptive_up_to(0)),
         ("`burst`", || Limiter::fixed(1).rate(0, ms(1))),
@@ -320,11 +322,22 @@ fn only_a_backlog_raises_an_adaptive_limit() {
 }
 
 #[test]
+fn an_adaptive_limit_never_delays_one_call_at_a_time() {
+    let (time, limiter, mut random) =
+        (VirtualTime::new(), Limiter::adaptive(), fastrand::Rng::with_seed(1));
+    // The service's speed wanders, as if it were overloaded at times.
+    let lengths: Vec<_> = (0..5000).map(|call| random.u64(1..20) * (1 + call / 100 % 7)).collect();
+    let calls = Flux::iter(&lengths).then(|millis| limiter.call(once(), || takes(*millis)));
+    time.block_on(calls.count()).unwrap();
+    assert_eq!(time.elapsed(), ms(lengths.iter().sum()));
+}
+
+#[test]
 fn only_an_error_that_would_be_retried_lowers_an_adaptive_limit() {
     for (is_overload, limit) in [(true, 1), (false, 8)] {
         let limiter = Limiter::adaptive();
         let retry = once().when(|_: &()| is_overload);
-        let call = |_| limiter.call(retry, || async { Err::<(), _>(sleep(ms(20)).await) });
+        let call = |_| limiter.call(retry, || sleep(ms(20)).map(Err::<(), _>));
         run(rows::<()>(3000).map_unordered(50, call).count()).unwrap();
         assert_eq!(limiter.limit(), limit);
     }

@@ -1,5 +1,6 @@
 use creditflow::testkit::{VirtualTime, ms};
 use creditflow::*;
+use futures::FutureExt;
 use std::future::ready;
 use std::time::Duration;
 
@@ -49,8 +50,7 @@ fn a_healthy_run_resets_the_count_and_the_pause() {
     let policy = Retry::times(2).backoff(ms(100), ms(999)).jitter(0.0).reset_after(ms(50));
     let end = time.block_on(policy.run(|| {
         starts.push(time.elapsed().as_millis());
-        let run = sleep(ms(lengths.next().unwrap()));
-        async { Err::<(), _>(run.await) }
+        sleep(ms(lengths.next().unwrap())).map(Err::<(), _>)
     }));
     assert_eq!((end, starts), (Err(()), vec![0, 100, 300, 450, 650]));
 }
@@ -58,7 +58,10 @@ fn a_healthy_run_resets_the_count_and_the_pause() {
 #[test]
 fn waiting_for_a_limiter_is_not_a_healthy_run() {
     let (limiter, mut made) = (Limiter::fixed(1).rate(1, ms(100)), 0);
-    let call = limiter.call(Retry::times(2).reset_after(ms(50)), || ready(Err::<(), _>(made += 1)));
+    let call = limiter.call(Retry::times(2).reset_after(ms(50)), || {
+        made += 1;
+        ready(Err::<(), _>(()))
+    });
     assert!(VirtualTime::new().block_on(timeout(ms(9999), call)).is_ok());
     assert_eq!(made, 3);
 }

@@ -114,7 +114,10 @@ impl<K, P> Ledger<K, P> {
 impl<K: Hash + Eq, P> Ledger<K, P> {
     pub fn enter(&self, key: K, position: P) -> Place {
         let state = &mut *self.state.lock();
-        let id = state.ids.get(&key).copied().unwrap_or_else(|| state.add_lane(Arc::new(key)));
+        let id = match state.ids.get(&key) {
+            Some(id) => *id,
+            None => state.add_lane(Arc::new(key)),
+        };
         let lane = state.lanes.get_mut(&id).expect("each id has a lane");
         let index = lane.first + lane.open.len() as u64;
         lane.open.push_back((position, false));

@@ -175,10 +175,10 @@ impl Adaptive {
     }
 
     fn next_round(&mut self, until: Option<Instant>) {
-        // Where calls are refused at any load, noise alone could walk the limit down to nothing.
+        // Only refusals take it under one slot. Where they come at any load, noise could do that.
         let is_noisy = self.baseline.is_some_and(|baseline| baseline.refusals > TARGET / 2.0);
-        let least = if is_noisy && self.probe.is_none() { 1.0 } else { LEAST_LIMIT };
-        self.limit = self.limit.clamp(least, self.max);
+        let may_pace = self.refuses && (self.probe.is_some() || !is_noisy);
+        self.limit = self.limit.clamp(if may_pace { LEAST_LIMIT } else { 1.0 }, self.max);
         let size = (self.variance / PRECISION.powi(2)).min(24.0 * self.limit).max(self.limit);
         self.round = Round::new(self.round.number.wrapping_add(1), (size as usize).max(16), until);
     }
@@ -239,7 +239,9 @@ impl Adaptive {
         // A baseline that is too high lets a queue stand, so a rise needs two flat steps.
         let is_sure = is_flat && (probe.was_flat || excess.total() < 0.0);
         let goes_on = !is_sure || cost.refusals > MANY_REFUSALS;
-        let can_fall = self.limit > if cost.refusals > 0.0 { LEAST_LIMIT } else { 1.0 };
+        self.refuses |= cost.refusals > MANY_REFUSALS;
+        let can_fall =
+            self.limit > if self.refuses && cost.refusals > 0.0 { LEAST_LIMIT } else { 1.0 };
         // A service that refuses for overload serves as much under a lower limit.
         let refusing =
             (cost.refusals > MANY_REFUSALS).then(|| *probe.refusing.get_or_insert(reading));

@@ -56,10 +56,11 @@ impl Caller {
                     }
                     return Ok(attempt);
                 }
-                Some(Err(blocked @ (Blocked::Limit(at) | Blocked::Until(at)))) if has_waker => {
-                    if at == Deadline::Never || self.alarm.poll(cx, at).is_pending() {
-                        return Err(blocked);
-                    }
+                Some(Err(blocked @ (Blocked::Limit(at) | Blocked::Until(at))))
+                    if has_waker
+                        && (at == Deadline::Never || self.alarm.poll(cx, at).is_pending()) =>
+                {
+                    return Err(blocked);
                 }
                 _ => {}
             }
