@@ -6,6 +6,7 @@ mod common;
 mod bounds;
 mod cleanup;
 mod endings;
+mod parallel;
 mod stop;
 mod time;
 #[cfg(feature = "tokio")]
