@@ -83,7 +83,8 @@ macro_rules! error_of {
 #[test]
 fn an_anyhow_error_keeps_its_cause() {
     for stage in 1..=3 {
-        let error = error_of!(anyhow::Error, |e| anyhow::Error::new(e).context("in the job"), stage);
+        let error =
+            error_of!(anyhow::Error, |e| anyhow::Error::new(e).context("in the job"), stage);
         assert_eq!(error.to_string(), "in the job");
         assert_eq!(error.downcast_ref(), Some(&Rejected(3)));
     }

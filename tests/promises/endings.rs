@@ -159,3 +159,14 @@ fn an_error_with_a_clone_keeps_its_cause_under_a_new_kind() {
     drop(original);
     assert_eq!(timeout.downcast().ok(), Some(std::fmt::Error));
 }
+
+#[test]
+fn a_panic_that_an_inner_stream_swallows_is_no_clean_end() {
+    use futures::{FutureExt, StreamExt};
+    let through = |items: Items<_, _, _>| {
+        std::panic::AssertUnwindSafe(items).catch_unwind().filter_map(|item| async { item.ok() })
+    };
+    let chain = Flux::iter(0..5).inspect(|x| assert_ne!(*x, 3)).via_stream(through);
+    let outcome = testkit::run(std::panic::AssertUnwindSafe(chain.count()).catch_unwind());
+    assert!(outcome.is_err());
+}

@@ -91,9 +91,13 @@ fn no_call_starts_after_a_drop() {
         for _ in 0..1000 {
             cursor.next().await.unwrap().unwrap();
         }
-        let first = rt::spawn_blocking(&rt::Threads, move || (starts.recv_timeout(DEADLINE), starts));
+        let first =
+            rt::spawn_blocking(&rt::Threads, move || (starts.recv_timeout(DEADLINE), starts));
         let (first, starts) = cursor.alongside(first).await.unwrap();
         drop((cursor, release));
-        assert_eq!((first, starts.recv_timeout(DEADLINE)), (Ok(1000), Err(mpsc::RecvTimeoutError::Disconnected)));
+        assert_eq!(
+            (first, starts.recv_timeout(DEADLINE)),
+            (Ok(1000), Err(mpsc::RecvTimeoutError::Disconnected))
+        );
     });
 }

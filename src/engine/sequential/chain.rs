@@ -17,8 +17,10 @@ pub trait Sequel<E> {
     }
 
     /// The error of a deadline upstream as its own, unless it would recover from that.
-    fn deadline_error() -> Option<fn(E) -> <Self::Source as Source>::Error>;
+    fn deadline_error() -> Option<Convert<E, Self::Source>>;
 }
+
+type Convert<E, S> = fn(E) -> <S as Source>::Error;
 
 /// Follows a completion: any, or only that of a source with no items.
 pub struct Append<B> {

@@ -16,14 +16,22 @@ struct Shared<S, T, E> {
     stage: StopStage,
     budget: LoopBudget,
     held: Option<T>,
+    /// It stays set if the source panics, perhaps on a task whose panic the stream swallows.
+    is_polling: bool,
     reports: Arc<Reports>,
 }
 
 impl<T, E, S: Source<Item = T, Error = E>> Shared<S, T, E> {
+    fn pass_panic_on(&self) {
+        assert!(!self.is_polling, "the source panicked while the inner stream was reading it");
+    }
+
     fn pull(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
         if self.held.is_some() {
             return Poll::Ready(self.held.take());
         }
+        self.pass_panic_on();
+        self.is_polling = true;
         let polled = self.budget.poll(cx, |cx, credit| {
             let credit =
                 self.widening.apply(credit.at_stage(self.stage).with_demand(self.demand.max(1)));
@@ -31,6 +39,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Shared<S, T, E> {
             self.reports.collect(credit.budget());
             polled
         });
+        self.is_polling = false;
         if polled.is_ready() && self.demand != UNBOUNDED {
             self.widening.dropped();
         }
@@ -100,6 +109,7 @@ impl<S, T, E, O> ViaStream<S, T, E, O> {
             stage: told.1,
             budget: LoopBudget::NEW,
             held: None,
+            is_polling: false,
             reports: reports.clone(),
         });
         let output = Input::new(Some(through(Items(shared.clone()))));
@@ -135,6 +145,7 @@ where
             return Poll::Ready(Signal::Next(item, token));
         }
         this.shared.run(Side::Outer, cx, |shared, cx| {
+            shared.pass_panic_on();
             if this.output.is_live() {
                 shared.poll_closed(cx, credit);
                 return Poll::Pending;

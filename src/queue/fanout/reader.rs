@@ -18,6 +18,8 @@ pub struct Reader<T> {
     /// The demand that its backlog did not cover, when it last had to wait.
     unmet: usize,
     draining: bool,
+    /// Its last look found a single item.
+    keeps_up: bool,
     /// Where it goes when it is dropped, and under which number.
     lender: Option<(Arc<Lender<T>>, u64)>,
 }
@@ -60,6 +62,7 @@ impl<T> Reader<T> {
             taken: 0,
             unmet: 0,
             draining: false,
+            keeps_up: false,
             lender: None,
         }
     }
@@ -147,39 +150,44 @@ impl<T> Reader<T> {
     }
 
     fn look(&mut self, cx: &Context<'_>, credit: Credit<'_>, waker: &mut Option<Waker>) -> Found {
+        let index = || self.progress.index();
         self.draining = credit.stage().is_draining();
-        self.fanout.update(|state, wakes| {
-            let index = self.progress.index();
-            if self.draining && state.lanes[index].is_live() && credit.is_draining() {
-                state.seal(index, Ok(()), wakes);
-            }
-            let lane = &mut state.lanes[index];
-            credit.report_dropped(std::mem::take(&mut lane.dropped));
-            if let Some(error) = lane.aborted.take() {
-                return Found::End(Err(error));
-            }
-            if self.batch.len() == 0 && credit.is_open() {
-                lane.hand_over(&mut self.batch);
-            }
-            if credit.is_open() && self.batch.len() > 0 {
-                return Found::Items;
-            }
-            if self.batch.len() + lane.len() == 0
-                && let Some(end) = &mut lane.end
-            {
-                return Found::End(std::mem::replace(end, Ok(())));
-            }
-            if !lane.waker.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
-                if waker.is_none() {
-                    return Found::NeedsWaker;
+        if self.draining {
+            self.fanout.update(|state, wakes| {
+                if state.lanes[index()].is_live() && credit.is_draining() {
+                    state.seal(index(), Ok(()), wakes);
                 }
-                std::mem::swap(&mut lane.waker, waker);
+            });
+        }
+        let state = &mut *self.fanout.lock();
+        let lane = &mut state.lanes[index()];
+        credit.report_dropped(std::mem::take(&mut lane.dropped));
+        if let Some(error) = lane.aborted.take() {
+            return Found::End(Err(error));
+        }
+        if self.batch.len() == 0 && credit.is_open() {
+            lane.hand_over(&mut self.batch);
+        }
+        if credit.is_open() && self.batch.len() > 0 {
+            return Found::Items;
+        }
+        if self.batch.len() + lane.len() == 0
+            && let Some(end) = &mut lane.end
+        {
+            return Found::End(std::mem::replace(end, Ok(())));
+        }
+        if !lane.waker.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
+            if waker.is_none() {
+                return Found::NeedsWaker;
             }
-            lane.shrink_if_empty(&mut self.batch);
-            lane.hungry = credit.is_open();
-            self.unmet = if lane.is_live() { lane.unmet() } else { 0 };
-            Found::Nothing
-        })
+            std::mem::swap(&mut lane.waker, waker);
+        }
+        lane.shrink_if_empty(&mut self.batch);
+        lane.hungry = credit.is_open();
+        self.unmet = if lane.is_live() { lane.unmet() } else { 0 };
+        // The next item must wake it. Taking items, above, only ever made more room.
+        state.clear = 0;
+        Found::Nothing
     }
 
     fn refill<'c>(
@@ -187,11 +195,12 @@ impl<T> Reader<T> {
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Poll<Signal<'c, T, Error>> {
-        // Cloned only when needed, and cloned and dropped outside the lock.
-        let mut waker = None;
+        // Cloned and dropped outside the lock. After a batch of one, the reader will likely wait.
+        let mut waker = (self.keeps_up && credit.is_open()).then(|| cx.waker().clone());
         loop {
             match self.look(cx, credit, &mut waker) {
                 Found::Items => {
+                    self.keeps_up = self.batch.len() == 1;
                     let next = self.emit(credit);
                     if next.is_ready() {
                         return next;
@@ -199,6 +208,7 @@ impl<T> Reader<T> {
                 }
                 Found::End(end) => return Poll::Ready(end.into()),
                 Found::Nothing => {
+                    self.keeps_up = false;
                     if let Some((lender, _)) = self.lender.as_ref().filter(|_| credit.is_open()) {
                         lender.went_idle.notify();
                     }

@@ -4,7 +4,7 @@ use super::lane::{Lane, Overflow, ReadProgress};
 use super::wakes::Wakes;
 use crate::core::Error;
 use crate::core::shrink::Shrink;
-use crate::core::sync::{AtomicUsize, Lock, Ordering};
+use crate::core::sync::{AtomicUsize, Guard, Lock, Ordering};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -44,7 +44,7 @@ pub(super) struct State<T> {
     pub lanes: Vec<Lane<T>>,
     /// How many lanes still take items.
     pub live: usize,
-    /// How many items can go to every lane with no check and no wake. Any other change resets it.
+    /// How many items can go to every lane with no check and no wake. `update` resets it.
     pub clear: usize,
     /// How many readers have ever joined.
     pub joined: u64,
@@ -151,11 +151,16 @@ impl<T> Fanout<T> {
         Arc::new(Self { state: Lock::new(state), live: AtomicUsize::new(0), is_busy })
     }
 
+    #[inline]
+    pub(super) fn lock(&self) -> Guard<'_, State<T>> {
+        if self.is_busy { self.state.lock_busy() } else { self.state.lock() }
+    }
+
     /// Changes the state, and then wakes whom that concerns. `change` must return whatever it
     /// removes of the user's, to be dropped outside the lock.
     #[inline]
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
-        let mut state = if self.is_busy { self.state.lock_busy() } else { self.state.lock() };
+        let mut state = self.lock();
         let mut wakes = Wakes::default();
         let live = state.live;
         state.clear = 0;

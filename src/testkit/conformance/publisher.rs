@@ -19,7 +19,7 @@ impl Conformance {
             self.check(rule, make, move |checks, make| checks.session(make(count), reflex, steps))
         };
         check("1.1", 5, Reflex::None, |session| {
-            session.into_result()?;
+            session.faults_after_quiet()?;
             session.request(1)?;
             session.expect("3.8", "the item requested", |log| log.received == 1)
         })?;
@@ -87,7 +87,7 @@ impl Conformance {
             subscribe()
         }
         session.expect("1.9", "`on_subscribe`", |log| log.subscription.is_some())?;
-        let verdict = steps(&session).and_then(|()| session.into_result());
+        let verdict = steps(&session).and_then(|()| session.faults_after_quiet());
         // The verdict is in. This only frees the publisher's task.
         let subscription = session.log.get().subscription.take();
         let _ignored = returns("3.15", "`cancel`", || subscription.inspect(|s| s.cancel()));
@@ -232,7 +232,7 @@ impl Session {
     }
 
     /// Gives a wrong signal the time to come.
-    fn into_result(&self) -> Verdict {
+    fn faults_after_quiet(&self) -> Verdict {
         self.log.wait(self.checks.quiet, |log| log.fault.is_some());
         self.faults()
     }
