@@ -1,5 +1,7 @@
 //! Keeps `docs/from-reactor.md` in step with the API, and runs its recipes.
 
+mod sources;
+
 use creditflow::testkit::{ms, outcome, run, timeline, values};
 use creditflow::*;
 use futures::{FutureExt, TryFutureExt};
@@ -36,11 +38,8 @@ fn each_name_is_listed_once() {
 
 #[test]
 fn each_method_exists() {
-    let src = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let files =
-        ["flux", "mono", "push", "hot"].iter().flat_map(|dir| src.join(dir).read_dir().unwrap());
-    let code: String =
-        files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    let read = |file| std::fs::read_to_string(file).unwrap();
+    let code: String = sources::files("src").into_iter().map(read).collect();
     let code = code.replace("pub async fn", "pub fn").replace('<', "(");
     for method in table("Methods").into_values().flat_map(|here| here.split(", ")) {
         assert!(

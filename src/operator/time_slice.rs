@@ -106,7 +106,7 @@ impl TimeSlice {
             }
             self.untimed = 0;
         }
-        if (is_slow || credit.budget().has(Mark::MustYield)) && !credit.is_spent() {
+        if is_slow || credit.budget().has(Mark::MustYield) {
             credit.exhaust(cx);
         }
         !credit.is_spent()

@@ -4,6 +4,8 @@ mod extremes;
 mod reentry;
 #[cfg(feature = "tokio")]
 mod runtimes;
+#[path = "../sources/mod.rs"]
+mod sources;
 mod table;
 
 use creditflow::Flux;
@@ -12,7 +14,8 @@ use futures::FutureExt;
 use table::{Op, operators, sources};
 
 fn laws(op: &Op) -> Laws {
-    let exceptions: [(bool, fn(Laws) -> Laws); 8] = [
+    type Exception = (bool, fn(Laws) -> Laws);
+    let exceptions: [Exception; 8] = [
         (op.lossy, Laws::lossy),
         (op.needs_completion, Laws::needs_completion),
         (op.own_end, Laws::own_end),
@@ -83,11 +86,10 @@ fn every_operator_is_in_the_table() {
     let futures_terminals = "unzip for_each_concurrent try_for_each_concurrent try_next try_collect try_concat try_any try_all";
     let elsewhere = Vec::from_iter(elsewhere.into_iter().chain(futures_terminals.split(' ')));
     let table = [include_str!("table.rs"), include_str!("main.rs")].concat();
-    let src = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files =
-        ["flux", "mono", "push", "hot"].iter().flat_map(|dir| src.join(dir).read_dir().unwrap());
+        ["flux", "mono", "push", "hot", "jobs"].map(|dir| sources::files(format!("src/{dir}")));
     let mut checked = 0;
-    for path in files.map(|entry| entry.unwrap().path()) {
+    for path in files.concat() {
         let (text, mut in_flux) = (std::fs::read_to_string(&path).unwrap(), false);
         for line in text.lines() {
             if line.starts_with("impl") {

@@ -54,8 +54,11 @@ fn a_handler_that_panics_does_not_end_the_feed() {
     let ((emitter, channel), subscribed) = (Flux::channel(4, Overflow::Wait), publisher.flux());
     for (state, flux) in [(&emitter, channel), (&*publisher, subscribed)] {
         let handler = state.clone();
-        catch_unwind(AssertUnwindSafe(move || (handler.offer(1), resume_unwind(Box::new(())))))
-            .unwrap_err();
+        catch_unwind(AssertUnwindSafe(move || {
+            handler.offer(1).unwrap();
+            resume_unwind(Box::new(()))
+        }))
+        .unwrap_err();
         state.offer(2).unwrap();
         state.close();
         assert_eq!(values(flux), [1, 2]);
