@@ -1,4 +1,5 @@
-//! Pipelined lines on one connection: the `event_loop_server` example against two tokio loops.
+//! Reading the lines of a log, against tokio's `lines`. Then pipelined lines on one connection: the
+//! `event_loop_server` example against tokio loops.
 //!
 //! `cargo bench --features io,tokio --bench lines`
 //!
@@ -7,11 +8,14 @@
 #[path = "../tests/support/example.rs"]
 mod example;
 
+use creditflow::io::read_tokio;
 use example::Server;
 use futures::{SinkExt, StreamExt, TryStreamExt};
+use std::hint::black_box;
 use std::io::{Read, Write};
 use std::process::Command;
 use std::time::Instant;
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::codec::{Framed, LinesCodec, LinesCodecError};
 
@@ -26,6 +30,57 @@ fn main() {
         Some("--serve-forward") => return peer(forward),
         _ => {}
     }
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(logs());
+    servers();
+}
+
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+async fn logs() {
+    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("lines.log");
+    for (name, word, most) in
+        [("short", "ok ", 4), ("long", "ok ", 100), ("non-ASCII", "żółw ", 20)]
+    {
+        let mut random = fastrand::Rng::with_seed(1);
+        let line = |n| format!("12:00:00 INFO request {n} {}\n", word.repeat(random.usize(..most)));
+        let log: String = (0..LINES).map(line).collect();
+        std::fs::write(&path, &log).unwrap();
+        let file = || tokio::fs::File::from_std(std::fs::File::open(&path).unwrap());
+        compare(&format!("{name} lines in memory"), &log, || log.as_bytes()).await;
+        compare(&format!("{name} lines in a file"), &log, file).await;
+    }
+}
+
+/// Both sides read 16 KiB at a time, and make a `String` of each line in a `while let` loop.
+async fn compare<R: AsyncRead + Unpin>(name: &str, log: &str, open: impl Fn() -> R) {
+    let ns_per_line = |start: Instant, bytes: usize| {
+        assert_eq!(bytes + LINES, log.len());
+        start.elapsed().as_secs_f64() * 1e9 / LINES as f64
+    };
+    let (mut ours, mut tokios) = (Vec::new(), Vec::new());
+    for _ in 0..3 * ROUNDS {
+        let (start, mut bytes) = (Instant::now(), 0);
+        let mut lines = read_tokio(open()).lines();
+        while let Some(line) = lines.next().await {
+            bytes += black_box(line.unwrap()).len();
+        }
+        ours.push(ns_per_line(start, bytes));
+
+        let (start, mut bytes) = (Instant::now(), 0);
+        let mut lines = BufReader::with_capacity(16 << 10, open()).lines();
+        while let Some(line) = lines.next_line().await.unwrap() {
+            bytes += black_box(line).len();
+        }
+        tokios.push(ns_per_line(start, bytes));
+    }
+    let (ours, tokios) = (median(ours), median(tokios));
+    println!("{name:32}{ours:6.1} ns a line, tokio {tokios:6.1}   ours is {:.2}x", tokios / ours);
+}
+
+fn servers() {
     let peer = |role| Server::start(Command::new(std::env::current_exe().unwrap()).arg(role));
     let servers = [
         ("event_loop_server", Server::example("event_loop_server", &[])),
@@ -40,10 +95,7 @@ fn main() {
             rates.push(lines_per_second(server, &request));
         }
     }
-    let medians = rates.map(|mut rates| {
-        rates.sort_by(f64::total_cmp);
-        rates[ROUNDS / 2]
-    });
+    let medians = rates.map(median);
     for ((name, _), rate) in servers.iter().zip(medians) {
         println!("{name:32}{rate:10.0} lines/s   ours is {:.2}x", medians[0] / rate);
     }

@@ -84,9 +84,7 @@ async fn rows(Query(query): Query<HashMap<String, String>>) -> Result<impl IntoR
     let total = query.get("n").and_then(|n| n.parse().ok());
     let total = total.ok_or((StatusCode::BAD_REQUEST, "n must be a whole number\n".into()))?;
     let rows = Flux::paged(0, 1..=PAGE, move |from, size| fetch_page(from, size, total))
-        .map(|id| format!("{{\"id\":{id}}}\n"))
-        .ready_chunks(PAGE)
-        .map(|lines| lines.concat());
+        .map(|id| format!("{{\"id\":{id}}}\n"));
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::new(rows.into_body())))
 }
 

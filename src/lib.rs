@@ -41,6 +41,10 @@
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/testing.md"), include_str!("../docs/jobs.md"))]
 struct Manual;
 
+#[cfg(all(doctest, feature = "http", feature = "io", feature = "tokio"))]
+#[doc = include_str!("../docs/connectors.md")]
+struct ConnectorsManual;
+
 // It comes first, for its macros.
 #[macro_use]
 pub mod operator;

@@ -1,12 +1,14 @@
-//! Bodies behind a real axum server.
+//! Bodies behind real axum and hyper servers.
 #![cfg(feature = "http")]
 
 use axum::Router;
 use axum::body::Body;
 use axum::routing::get;
 use creditflow::http::{self, Bytes, Event};
-use creditflow::testkit::{Script, Verifier, ms, outcome};
+use creditflow::testkit::{Script, Verifier, at, ms, outcome, values};
 use creditflow::{BoxError, ErrorKind, Flux, Share, Source};
+use futures::FutureExt;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -53,10 +55,12 @@ async fn open(address: SocketAddr) -> TcpStream {
     ask(TcpStream::connect(address).await.unwrap()).await
 }
 
+/// The data of a chunked body, and a `.` for its last chunk.
 async fn rest(mut client: TcpStream) -> String {
     let mut body = String::new();
     timeout(ms(60_000), client.read_to_string(&mut body)).await.unwrap().unwrap();
-    body
+    let data = body.split_terminator("\r\n").skip(1).step_by(2);
+    data.map(|data| if data.is_empty() { "." } else { data }).collect()
 }
 
 async fn wire<S>(flux: fn() -> Flux<S>) -> String
@@ -71,34 +75,107 @@ fn digits() -> Flux<impl Source<Item = String, Error = Infallible>> {
     Flux::iter(0..10).map(|n| n.to_string())
 }
 
-const THREE_CHUNKS: &str = "1\r\n0\r\n1\r\n1\r\n1\r\n2\r\n";
-const LAST_CHUNK: &str = "0\r\n\r\n";
-
 #[tokio::test]
 async fn a_complete_flux_ends_its_body() {
-    assert_eq!(wire(|| digits().take(3)).await, [THREE_CHUNKS, LAST_CHUNK].concat());
+    assert_eq!(wire(|| digits().take(3)).await, "012.");
 }
 
 #[tokio::test]
 async fn an_empty_item_does_not_end_the_body() {
     let gappy = || Flux::iter(["0", "", "1", "2"]);
-    assert_eq!(wire(gappy).await, [THREE_CHUNKS, LAST_CHUNK].concat());
+    assert_eq!(wire(gappy).await, "012.");
 }
 
 #[tokio::test]
 async fn a_producer_that_dies_gives_its_chunks_and_a_broken_transfer() {
     let fails = || digits().take(3).fallible().chain(Flux::error("broken"));
-    assert_eq!(wire(fails).await, THREE_CHUNKS);
+    assert_eq!(wire(fails).await, "012");
 
     let panics = || digits().inspect(|digit| assert_ne!(digit, "3"));
-    assert_eq!(wire(panics).await, THREE_CHUNKS);
+    assert_eq!(wire(panics).await, "012");
 
     let vanishes = || {
         let (emitter, flux) = Flux::channel(10, creditflow::Overflow::Wait);
         ["0", "1", "2"].into_iter().for_each(|digit| emitter.offer(digit).unwrap());
         flux
     };
-    assert_eq!(wire(vanishes).await, THREE_CHUNKS);
+    assert_eq!(wire(vanishes).await, "012");
+}
+
+#[test]
+fn a_body_gathers_what_is_ready_and_holds_nothing_back() {
+    let items = at([(0, "a"), (0, "b"), (10, ""), (20, "c"), (30, "d"), (30, "e")]);
+    Verifier::new(http::read_body(items.chain(Flux::never()).into_body()))
+        .request(9)
+        .expect_items(["ab".into(), "c".into(), "de".into()])
+        .cancel();
+
+    let long = Bytes::from(vec![0; 100_000]);
+    let chunks = values(http::read_body(Flux::just(long.clone()).into_body()));
+    assert_eq!(chunks[0].as_ptr(), long.as_ptr(), "it was copied");
+}
+
+#[test]
+fn slow_items_are_not_held_back_for_a_full_chunk() {
+    let slow = Flux::iter(std::iter::repeat("x")).inspect(|_| std::thread::sleep(ms(2)));
+    let first = creditflow::rt::block_on(http::read_body(slow.into_body()).first());
+    assert_eq!(first.unwrap().unwrap(), "x");
+}
+
+#[test]
+fn a_body_that_is_always_ready_still_yields() {
+    for item in ["", "x"] {
+        let body = Body::new(Flux::iter(std::iter::repeat_n(item, 5000)).into_body());
+        assert!(axum::body::to_bytes(body, usize::MAX).now_or_never().is_none());
+    }
+}
+
+/// The two ends of a TCP connection.
+async fn connection() -> (TokioIo<TcpStream>, TokioIo<TcpStream>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+    (TokioIo::new(client), TokioIo::new(listener.accept().await.unwrap().0))
+}
+
+#[tokio::test]
+async fn many_small_rows_cross_http_2() {
+    let rows = || (0..100_000).map(|n| format!("{n}\n"));
+    let (client, server) = connection().await;
+    let (sent, mut all_sent) = tokio::sync::mpsc::unbounded_channel();
+    let service = hyper::service::service_fn(move |_| {
+        let sent = sent.clone();
+        let body = Flux::iter(rows()).finally(move |_| sent.send(()).unwrap()).into_body();
+        std::future::ready(Ok::<_, Infallible>(hyper::Response::new(body)))
+    });
+    let builder = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+    tokio::spawn(builder.serve_connection(server, service));
+
+    let exchange = async {
+        let (mut requests, driver) =
+            hyper::client::conn::http2::handshake(TokioExecutor::new(), client).await.unwrap();
+        tokio::spawn(driver);
+        let request = hyper::Request::get("http://127.0.0.1/").body(Body::empty()).unwrap();
+        let response = requests.send_request(request).await.unwrap();
+        // A client objects to small frames when they pile up, so this one reads late.
+        all_sent.recv().await;
+        http::read_body(response.into_body()).collect::<Vec<_>>().await.unwrap()
+    };
+    let frames = timeout(ms(60_000), exchange).await.unwrap();
+    assert!(frames.concat() == rows().collect::<String>().as_bytes());
+}
+
+#[tokio::test]
+async fn borrowed_items_and_errors_can_be_served_from_a_spawned_task() {
+    let (client, server) = connection().await;
+    tokio::spawn(async move {
+        let service = hyper::service::service_fn(|_| async {
+            let digits = Flux::iter(["0", " ", "1", "2"]).fallible::<&str>();
+            let body = digits.map(|digit| digit.trim()).into_body();
+            Ok::<_, Infallible>(hyper::Response::new(body))
+        });
+        hyper::server::conn::http1::Builder::new().serve_connection(server, service).await
+    });
+    assert_eq!(rest(ask(client.into_inner()).await).await, "012.");
 }
 
 #[tokio::test]
@@ -194,18 +271,19 @@ async fn shutdown_ends_idle_event_streams() {
     timeout(ms(1000), server).await.unwrap().unwrap();
     assert_eq!(hub.reader_count(), 0);
     for client in clients {
-        assert_eq!(rest(client).await, LAST_CHUNK);
+        assert_eq!(rest(client).await, ".");
     }
 }
 
 #[test]
 fn a_body_is_read_only_under_credit() {
     let script = Script::<_, Infallible>::new();
-    script.extend(["a", "b", "c"]);
+    let [a, b, c] = [b'a', b'b', b'c'].map(|byte| Bytes::from(vec![byte; 20_000]));
+    script.extend([a.clone(), b.clone(), c]);
     Verifier::new(http::read_body(script.flux().into_body()))
         .then(|| assert_eq!(script.emitted(), 0))
         .request(2)
-        .expect_items(["a".into(), "b".into()])
+        .expect_items([a, b])
         .then(|| assert_eq!(script.emitted(), 2))
         .cancel();
     assert!(script.is_cancelled());
@@ -216,7 +294,7 @@ fn a_body_is_read_only_under_credit() {
 fn a_panic_keeps_its_kind_and_its_place() {
     let body = digits().inspect(|digit| assert_ne!(digit, "2")).into_body();
     let (chunks, end) = outcome(http::read_body(body));
-    assert_eq!(chunks, ["0", "1"]);
+    assert_eq!(chunks, ["01"]);
     assert_eq!(end.unwrap_err().kind(), ErrorKind::Panic);
 }
 

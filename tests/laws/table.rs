@@ -297,6 +297,7 @@ fn connectors() -> Vec<Op> {
     use tokio_util::codec::LinesCodec;
     ops! { |f, t|
         f.map(|x| x.to_string()).encode_lines().lines();
+        f.map(|x| x.to_string()).encode_lines().line_results().map(Result::unwrap);
         f.map(|x| x.to_string()).encode_frames().frames();
         f.map(|x| x.to_string()).encode(LinesCodec::new()).decode(LinesCodec::new());
     }

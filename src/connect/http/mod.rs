@@ -8,10 +8,10 @@
 //! use axum::body::Body;
 //!
 //! async fn numbers() -> Body {
-//!     Body::new(Flux::iter(1..).map(|n| format!("{n}\n")).into_body())
+//!     Body::new(Flux::interval(ms(10)).map(|n| format!("{n}\n")).into_body())
 //! }
 //!
-//! assert_eq!(values(http::read_body(run(numbers())).take(2)), ["1\n", "2\n"]);
+//! assert_eq!(values(http::read_body(run(numbers())).take(2)), ["0\n", "1\n"]);
 //! ```
 
 mod body;

@@ -1,171 +1,119 @@
 //! The engine that turns chunks of bytes into frames.
 
-use crate::core::{BoxError, Error};
-use crate::operator::input::emit_held;
+use crate::core::Error;
 use crate::operator::prelude::*;
-use bytes::BytesMut;
-use std::fmt;
-use tokio_util::codec::Decoder;
 
-/// A line or frame that could not be decoded, and where it is. Get it with
-/// [`Error::downcast_ref`].
-///
-/// ```
-/// # use creditflow::{*, testkit::*};
-/// let error = run(io::read(&b"good\n\xff\n"[..]).lines().drain()).unwrap_err();
-/// assert_eq!(error.to_string(), "line 2 (from byte 5): invalid UTF-8");
-/// let place: &io::FrameError = error.downcast_ref().unwrap();
-/// assert_eq!((place.number, place.offset), (2, 5));
-/// ```
-#[derive(Clone, Debug)]
-pub struct FrameError {
-    /// Which line or frame it is, counted from 1.
-    pub number: u64,
-    /// How many bytes of input came before it.
-    pub offset: u64,
-    /// What is wrong with it. Bad UTF-8 and a cut-off frame are a [`std::io::Error`] of the kinds
-    /// `InvalidData` and `UnexpectedEof`.
-    pub cause: Error,
-    noun: &'static str,
-}
+/// Keeps the bytes between two frames. It is fed only after `next` has answered `None`.
+pub trait Splitter {
+    type Item;
 
-impl fmt::Display for FrameError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { number, offset, cause, noun } = self;
-        write!(f, "{noun} {number} (from byte {offset}): {cause}")
-    }
-}
+    fn feed(&mut self, chunk: &[u8]);
 
-impl std::error::Error for FrameError {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.cause.source()
-    }
-}
+    /// Says that the input is complete, so that its last bytes are a frame or an error.
+    fn finish(&mut self);
 
-/// A decoder, its bytes, and its place in the input.
-struct Splitter<D> {
-    decoder: D,
-    noun: &'static str,
-    buffer: BytesMut,
-    /// The decoder has asked for more, and none has come since.
-    starved: bool,
-    received: u64,
-    frames: u64,
-    frame_start: u64,
-}
+    fn next(&mut self) -> Option<Result<Self::Item, Error>>;
 
-impl<D: Decoder<Error: Into<BoxError>>> Splitter<D> {
-    fn feed(&mut self, chunk: &[u8]) {
-        self.buffer.extend_from_slice(chunk);
-        self.received += chunk.len() as u64;
-        self.starved = false;
-    }
+    /// Whether it has bytes that `next` has made nothing of.
+    fn has_rest(&self) -> bool;
 
-    fn next(&mut self, at_end: bool) -> Result<Option<D::Item>, Error> {
-        let decoded = match (self.starved, at_end) {
-            (_, true) => self.decoder.decode_eof(&mut self.buffer),
-            (true, false) => return Ok(None),
-            (false, false) => self.decoder.decode(&mut self.buffer),
-        };
-        let frame = decoded.map_err(|cause| self.locate(Error::new(cause)))?;
-        self.starved = frame.is_none();
-        if frame.is_some() {
-            self.frames += 1;
-            self.frame_start = self.received.saturating_sub(self.buffer.len() as u64);
-        } else if self.buffer.is_empty() {
-            // An idle connection should not keep the room that its longest frame needed.
-            self.buffer = BytesMut::new();
-        }
-        Ok(frame)
-    }
+    /// How many whole frames it holds.
+    fn backlog(&self) -> usize;
 
-    fn locate(&self, cause: Error) -> Error {
-        let (number, offset) = (self.frames + 1, self.frame_start);
-        Error::with_kind(cause.kind(), FrameError { number, offset, cause, noun: self.noun })
-    }
+    /// Does whatever work makes `backlog` exact.
+    fn prepare_backlog(&mut self) {}
 }
 
 pin_project! {
-    /// Decodes one frame ahead, so that an end with nothing before it needs no credit.
-    pub struct Decode<S, D, U> {
+    /// Under closed credit it decodes one frame ahead, so that an end with nothing before it needs
+    /// no credit.
+    pub struct Decode<S, P, U> {
         #[pin]
         input: Input<S, Error>,
-        splitter: Splitter<D>,
+        // It is dropped at a bad frame or a cancel, while the input may still be cleaning up.
+        splitter: Option<P>,
         held: Option<U>,
-        // The input ended during a graceful stop, so its last bytes may be half a frame.
-        stopped: bool,
-        // Chunks taken since the last frame. They widen the demand, as a filter's drops do.
-        swallowed: usize,
+        // A graceful stop has ended a source, so the last bytes may be half a frame.
+        is_cut_short: bool,
+        widening: Widening,
     }
 }
 
-impl<S, D, U> Decode<S, D, U> {
-    pub fn new(source: S, decoder: D, noun: &'static str) -> Self {
-        let splitter = Splitter {
-            decoder,
-            noun,
-            buffer: BytesMut::new(),
-            starved: true,
-            received: 0,
-            frames: 0,
-            frame_start: 0,
-        };
-        Self { input: Input::new(Some(source)), splitter, held: None, stopped: false, swallowed: 0 }
+impl<S, P, U> Decode<S, P, U> {
+    pub fn new(source: S, splitter: P) -> Self {
+        let (input, widening) = (Input::new(Some(source)), Widening::default());
+        Self { input, splitter: Some(splitter), held: None, is_cut_short: false, widening }
     }
 }
 
-impl<S, D, U> Source for Decode<S, D, U>
+impl<S, P, U> Source for Decode<S, P, U>
 where
     S: Source<Item: AsRef<[u8]>, Error = Error>,
-    D: Decoder<Item = U, Error: Into<BoxError>>,
+    P: Splitter<Item = U>,
 {
     type Item = U;
     type Error = Error;
 
+    #[inline]
     fn poll_signal<'c>(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let this = self.project();
-        let (mut input, splitter, held) = (this.input, this.splitter, this.held);
-        loop {
-            if held.is_none() {
-                let at_end = !input.is_live() && !input.has_failed() && !*this.stopped;
-                match splitter.next(at_end) {
-                    Ok(frame) => *held = frame,
-                    Err(error) => return Poll::Ready(Signal::Error(error)),
+        let (mut input, held) = (this.input, this.held);
+        while let Some(splitter) = this.splitter {
+            match (held.take().map(Ok).or_else(|| splitter.next()), credit.token()) {
+                (Some(Ok(frame)), Some(token)) => {
+                    this.widening.emitted_later();
+                    return Poll::Ready(Signal::Next(frame, token));
                 }
+                (Some(Ok(frame)), None) => *held = Some(frame),
+                (Some(Err(error)), _) => {
+                    *this.splitter = None;
+                    input.as_mut().fail(cx, credit, error);
+                    return input.poll_end();
+                }
+                (None, _) if !input.is_live() => {
+                    credit.report_dropped((!input.has_failed() && splitter.has_rest()).into());
+                    return input.poll_end();
+                }
+                (None, _) => {}
             }
-            if let Some(next) = emit_held(held, credit) {
-                *this.swallowed = 0;
-                return Poll::Ready(next);
+            if held.is_some() && credit.stage().is_draining() {
+                splitter.prepare_backlog();
             }
             if !input.is_live() {
-                if held.is_some() {
-                    return Poll::Pending;
-                }
-                credit.report_dropped((*this.stopped && !splitter.buffer.is_empty()).into());
-                return input.poll_end();
+                return Poll::Pending;
             }
             // A held frame implies closed credit here, so no chunk comes on top of it.
             let wanted = credit.with_demand(less(credit.demand(), held.is_some().into()));
-            match ready!(input.as_mut().pull(
-                cx,
-                credit,
-                Ask::like(wanted.widened(*this.swallowed))
-            )) {
+            let ask = Ask::like(this.widening.apply(wanted));
+            let (pulled, is_cut_short) =
+                credit.notices(Mark::CutShort, || input.as_mut().pull(cx, credit, ask));
+            *this.is_cut_short |= is_cut_short;
+            match ready!(pulled) {
                 Some(chunk) => splitter.feed(chunk.as_ref()),
-                None => *this.stopped = credit.is_draining(),
+                None if input.has_failed() || *this.is_cut_short => {}
+                None => splitter.finish(),
             }
-            *this.swallowed = this.swallowed.saturating_add(1);
+            this.widening.dropped();
             ready!(credit.spend(cx));
         }
+        ready!(input.as_mut().poll_cancel(cx, credit));
+        input.poll_end()
     }
 
-    /// Bytes that are not decoded yet count as one item.
-    fn backlog(&self) -> usize {
-        let undecoded = !self.splitter.buffer.is_empty();
-        usize::from(self.held.is_some()) + usize::from(undecoded) + self.input.backlog()
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.project();
+        (*this.splitter, *this.held) = (None, None);
+        this.input.poll_cancel(cx, credit)
     }
+
+    fn backlog(&self) -> usize {
+        let whole = self.splitter.as_ref().map_or(0, P::backlog);
+        usize::from(self.held.is_some()) + whole + self.input.backlog()
+    }
+
+    forward!(input: visit_deadlines);
 }

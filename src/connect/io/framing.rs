@@ -1,17 +1,22 @@
 use super::MAX_FRAME;
-use super::codecs::{Frames, Lines};
+use super::codec::Codec;
 use super::decode::Decode;
+use super::error::FrameError;
+use super::frames::Frames;
+use super::lines::{LineResults, Lines};
 use crate::flux::prelude::*;
 use bytes::{Bytes, BytesMut};
-use tokio_util::codec::{Decoder, Encoder, LengthDelimitedCodec, LinesCodec};
+use std::io;
+use tokio_util::codec::{Decoder, Encoder, LengthDelimitedCodec};
 
 /// # From bytes to frames (feature `io`)
 ///
 /// The next chunk is taken only when the frames before it are out. Input that cannot be decoded
-/// ends the flux with a [`FrameError`](super::FrameError). An unfinished frame is never emitted
-/// after an error upstream, nor after a [graceful stop](Flux::stop_on) downstream.
+/// ends the flux with a [`FrameError`]. An unfinished frame is never emitted
+/// after an error upstream, nor after a [graceful stop](Flux::stop_on) has cut the input short.
 impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
-    /// Splits UTF-8 text at each LF or CRLF. The last line needs neither.
+    /// Splits UTF-8 text at each LF or CRLF. The last line needs neither. A byte order mark at the
+    /// start is left out, and any other CR is text.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
@@ -21,7 +26,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// # Errors
     ///
     /// On invalid UTF-8, and with [`Overflow`](crate::ErrorKind::Overflow) as soon as a line passes
-    /// [`MAX_FRAME`] bytes.
+    /// [`MAX_FRAME`] bytes. [`line_results`](Self::line_results) reads on instead.
     pub fn lines(self) -> Flux<impl Source<Item = String, Error = Error>> {
         self.lines_up_to(MAX_FRAME)
     }
@@ -33,10 +38,49 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// let (lines, end) = outcome(Flux::just("abc\r\nabcd\n").lines_up_to(3));
     /// assert_eq!((lines, end.unwrap_err().kind()), (vec!["abc".into()], ErrorKind::Overflow));
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `max` is 0.
     #[track_caller]
     pub fn lines_up_to(self, max: usize) -> Flux<impl Source<Item = String, Error = Error>> {
         let lines = Lines::new(positive("max", max));
-        self.erase().lift(|source| Decode::new(source, lines, "line"))
+        self.erase().lift(|source| Decode::new(source, lines))
+    }
+
+    /// [`lines`](Self::lines) that gives a bad line as an item, and reads on. The rest of a line
+    /// that is too long is skipped without being kept.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let lines = values(Flux::just(b"caf\xe9\ntea").line_results());
+    /// assert_eq!(lines[0].as_ref().unwrap_err().to_string(), "line 1 (from byte 0): invalid UTF-8");
+    /// assert_eq!(lines[1].as_ref().unwrap(), "tea");
+    /// ```
+    pub fn line_results(
+        self,
+    ) -> Flux<impl Source<Item = Result<String, FrameError>, Error = Error>> {
+        self.line_results_up_to(MAX_FRAME)
+    }
+
+    /// [`line_results`](Self::line_results) of at most `max` bytes, not counting the line break.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let short = Flux::just("one\nthree\ntwo").line_results_up_to(3).filter_map(Result::ok);
+    /// assert_eq!(values(short), ["one", "two"]);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `max` is 0.
+    #[track_caller]
+    pub fn line_results_up_to(
+        self,
+        max: usize,
+    ) -> Flux<impl Source<Item = Result<String, FrameError>, Error = Error>> {
+        let lines = LineResults(Lines::new(positive("max", max)));
+        self.erase().lift(|source| Decode::new(source, lines))
     }
 
     /// Splits frames that each start with their length, as a big-endian `u32`.
@@ -61,6 +105,10 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// let error = run(Flux::just([0, 0, 0, 9]).frames_up_to(8).drain()).unwrap_err();
     /// assert_eq!(error.to_string(), "frame 1 (from byte 0): longer than the limit of 8 bytes");
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `max` is 0.
     #[track_caller]
     pub fn frames_up_to(self, max: usize) -> Flux<impl Source<Item = Bytes, Error = Error>> {
         self.decode(Frames { max: positive("max", max) })
@@ -79,23 +127,29 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
         self,
         decoder: impl Decoder<Item = U, Error: Into<BoxError>>,
     ) -> Flux<impl Source<Item = U, Error = Error>> {
-        self.erase().lift(|source| Decode::new(source, decoder, "frame"))
+        self.erase().lift(|source| Decode::new(source, Codec::new(decoder)))
     }
 }
 
 /// # From frames to bytes (feature `io`)
-impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
-    /// Puts an LF after each item. A line break inside an item is passed on as it is.
+///
+/// These keep the flux's error type, which must be [`Fallible`].
+impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
+    /// Puts an LF after each item. An item that ends in a CR so ends in CRLF.
     ///
     /// ```
     /// # use creditflow::{*, testkit::*};
     /// assert_eq!(values(Flux::iter(["a", "b"]).encode_lines()), ["a\n", "b\n"]);
     /// ```
-    pub fn encode_lines(self) -> Flux<impl Source<Item = Bytes, Error = Error>>
+    ///
+    /// # Errors
+    ///
+    /// If an item contains an LF, since the reader would take it for two lines.
+    pub fn encode_lines(self) -> Flux<impl Source<Item = Bytes, Error = E::Wide>>
     where
         T: AsRef<str>,
     {
-        self.encode(LinesCodec::new())
+        self.encode(LineEncoder { items: 0 })
     }
 
     /// Puts each item's length before it, as [`frames`](Self::frames) expects.
@@ -108,7 +162,7 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
     /// # Errors
     ///
     /// If the length does not fit in a `u32`. Any smaller limit is the reader's to set.
-    pub fn encode_frames(self) -> Flux<impl Source<Item = Bytes, Error = Error>>
+    pub fn encode_frames(self) -> Flux<impl Source<Item = Bytes, Error = E::Wide>>
     where
         T: Into<Bytes>,
     {
@@ -126,14 +180,38 @@ impl<T, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> {
     pub fn encode(
         self,
         encoder: impl Encoder<T, Error: Into<BoxError>>,
-    ) -> Flux<impl Source<Item = Bytes, Error = Error>> {
-        self.erase().try_map(encoding(encoder))
+    ) -> Flux<impl Source<Item = Bytes, Error = E::Wide>> {
+        self.widen().try_map(encoding(encoder))
     }
 }
 
-fn encoding<T>(
+struct LineEncoder {
+    items: u64,
+}
+
+impl<T: AsRef<str>> Encoder<T> for LineEncoder {
+    type Error = io::Error;
+
+    fn encode(&mut self, item: T, buffer: &mut BytesMut) -> io::Result<()> {
+        let line = item.as_ref();
+        self.items += 1;
+        if let Some(at) = memchr::memchr(b'\n', line.as_bytes()) {
+            let start: String = line.chars().take(40).collect();
+            let more = if start.len() < line.len() { "..." } else { "" };
+            let number = self.items;
+            let message = format!("item {number} ({start:?}{more}) has a line break at byte {at}");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        buffer.reserve(line.len() + 1);
+        buffer.extend_from_slice(line.as_bytes());
+        buffer.extend_from_slice(b"\n");
+        Ok(())
+    }
+}
+
+fn encoding<T, E: From<Error>>(
     mut encoder: impl Encoder<T, Error: Into<BoxError>>,
-) -> impl FnMut(T) -> Result<Bytes, Error> {
+) -> impl FnMut(T) -> Result<Bytes, E> {
     move |item| {
         let mut buffer = BytesMut::new();
         encoder.encode(item, &mut buffer).map_err(Error::new)?;

@@ -3,7 +3,7 @@
 //! | Step | With |
 //! |---|---|
 //! | Read | [`read`], [`read_tokio`] |
-//! | Split | [`Flux::lines`], [`Flux::frames`], [`Flux::decode`] |
+//! | Split | [`Flux::lines`], [`Flux::line_results`], [`Flux::frames`], [`Flux::decode`] |
 //! | Join | [`Flux::encode_lines`], [`Flux::encode_frames`], [`Flux::encode`] |
 //! | Write | [`Flux::write_to`], [`Flux::write_to_tokio`] |
 //!
@@ -17,16 +17,21 @@
 //! assert_eq!(output, b"ONE\nTWO\n");
 //! ```
 
-mod codecs;
+mod codec;
 mod decode;
+mod error;
+mod frames;
 mod framing;
+mod interrupted;
+mod lines;
 mod write;
 
 pub use bytes::Bytes;
-pub use decode::FrameError;
+pub use error::FrameError;
 
 use crate::core::Source;
 use crate::flux::Flux;
+use interrupted::RetryingReader;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 use tokio_util::io::ReaderStream;
 
@@ -45,7 +50,8 @@ const BUFFER: usize = 16 << 10;
 ///
 /// # Demand
 ///
-/// A read starts only under open credit, and takes at most 16 KiB.
+/// A read starts only under open credit, and takes at most 16 KiB. One that fails with
+/// `Interrupted` is tried again.
 pub fn read(
     reader: impl futures_io::AsyncRead,
 ) -> Flux<impl Source<Item = Bytes, Error = std::io::Error>> {
@@ -63,5 +69,5 @@ pub fn read(
 pub fn read_tokio(
     reader: impl tokio::io::AsyncRead,
 ) -> Flux<impl Source<Item = Bytes, Error = std::io::Error>> {
-    Flux::from_try_stream(ReaderStream::with_capacity(reader, BUFFER))
+    Flux::from_try_stream(ReaderStream::with_capacity(RetryingReader { reader }, BUFFER))
 }
