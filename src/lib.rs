@@ -41,6 +41,10 @@
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/testing.md"), include_str!("../docs/jobs.md"))]
 struct Manual;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/bottlenecks.md")]
+struct BottlenecksManual;
+
 #[cfg(all(doctest, feature = "http", feature = "io", feature = "tokio"))]
 #[doc = include_str!("../docs/connectors.md")]
 struct ConnectorsManual;
@@ -57,6 +61,7 @@ mod hot;
 mod jobs;
 #[cfg(all(test, creditflow_loom))]
 mod loom_tests;
+mod meter;
 mod mono;
 mod push;
 mod queue;
@@ -79,14 +84,15 @@ pub use engine::shared::multicast::Member;
 pub use engine::shared::via_stream::Items;
 pub use engine::source::generate::Output;
 pub use flux::{
-    After, AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Meter, Next, OnRetry,
-    Reading, Retry, Retryable,
+    After, AnyError, BoxFlux, Boxed, Cursor, Flux, IntoFlux, LocalBoxFlux, Next, OnRetry, Retry,
+    Retryable,
 };
 pub use hot::{
     Derived, Dispatcher, Emitter, Hub, Permit, Permits, Registration, Share, SubmissionPublisher,
     SubmitError, Var,
 };
 pub use jobs::{Limiter, Partitions, Ticket, Ticketed};
+pub use meter::{Meter, Meters, Reading, Report, Stage};
 pub use mono::{BoxMono, Mono};
 pub use push::{
     FluxProcessor, FluxPublisher, Inlet, Processor, Publisher, Subscriber, Subscription,

@@ -1,6 +1,7 @@
 //! The state that all stages share during one outermost poll.
 
 use std::cell::Cell;
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 /// Something that a stage tells the stages downstream, for the rest of the poll.
@@ -14,6 +15,13 @@ pub(crate) enum Mark {
     CleaningUp = 4,
 }
 
+/// An operator's running calls, and how many it may run.
+#[derive(Clone, Copy)]
+pub(crate) struct InFlight {
+    pub calls: usize,
+    pub limit: NonZeroUsize,
+}
+
 pub(crate) struct Budget {
     /// How many more turns the loops of the chain may take.
     pub left: Cell<isize>,
@@ -22,6 +30,8 @@ pub(crate) struct Budget {
     /// Accepted items that a graceful stop could not deliver.
     pub abandoned: Cell<u64>,
     pub marks: Cell<u8>,
+    /// The last report of calls that no meter has taken.
+    pub in_flight: Cell<Option<InFlight>>,
 }
 
 impl Budget {
@@ -29,8 +39,8 @@ impl Budget {
 
     #[inline]
     pub fn new(left: isize) -> Self {
-        let (dropped, abandoned, marks) = Default::default();
-        Self { left: Cell::new(left), dropped, abandoned, marks }
+        let (dropped, abandoned, marks, in_flight) = Default::default();
+        Self { left: Cell::new(left), dropped, abandoned, marks, in_flight }
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-use super::budget::{Budget, Mark};
+use super::budget::{Budget, InFlight, Mark};
 use super::cleanup_flag::CleanupFlag;
 use std::fmt;
 use std::marker::PhantomData;
@@ -224,6 +224,15 @@ impl<'c> Credit<'c> {
     #[inline]
     pub(crate) fn budget(self) -> &'c Budget {
         self.budget
+    }
+
+    /// Tells the next meter downstream of an operator's calls. The last report counts, so an operator
+    /// makes its own after it has polled its input. One inner flux does not speak for its stage.
+    #[inline]
+    pub(crate) fn report_calls(self, calls: usize, limit: usize) {
+        if self.stop != StopStage::Inner {
+            self.budget.in_flight.set(limit.try_into().ok().map(|limit| InFlight { calls, limit }));
+        }
     }
 
     pub(crate) fn dropped(self) -> u64 {

@@ -13,7 +13,7 @@ mod source;
 pub(crate) mod sync;
 mod widening;
 
-pub(crate) use budget::{Budget, Mark, Reports};
+pub(crate) use budget::{Budget, InFlight, Mark, Reports};
 pub(crate) use cleanup_flag::CleanupFlag;
 pub use credit::{Ask, Credit, Token, UNBOUNDED};
 pub(crate) use credit::{StopStage, demand_left, less, target};

@@ -27,7 +27,6 @@ mod value;
 pub use boxed::{BoxFlux, Boxed, LocalBoxFlux};
 pub use by_hand::{Cursor, Next};
 pub(crate) use demand::infallibly;
-pub use meter::{Meter, Reading};
 pub use retry::{After, AnyError, OnRetry, Retry, Retryable};
 pub(crate) use retry::{Judgement, Tries};
 pub use sources::IntoFlux;

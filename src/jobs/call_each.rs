@@ -223,6 +223,7 @@ where
             && let Some(output) = jobs.order.next()
         {
             jobs.caller.withdraw();
+            credit.report_calls(jobs.running.len(), limit);
             return Poll::Ready(Signal::Next(output, token));
         }
         if jobs.waiting.is_empty() {
@@ -235,6 +236,7 @@ where
         if !input_waits {
             input.as_mut().poll_closed(cx, credit, less(demand, held));
         }
+        credit.report_calls(jobs.running.len(), limit);
         jobs.running.park(cx);
         if held == 0 { input.poll_end() } else { Poll::Pending }
     }

@@ -134,7 +134,8 @@ pub fn with_clock<F: Future>(clock: impl Clock, future: F) -> impl Future<Output
 }
 
 /// The clock in force where an operator was first polled.
-pub(super) enum Found {
+#[derive(Clone)]
+pub(crate) enum Found {
     BuiltIn(&'static dyn Clock),
     Given(Arc<dyn Clock>),
 }

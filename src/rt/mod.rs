@@ -42,7 +42,7 @@ pub use self::smol::Smol;
 pub use self::tokio::Tokio;
 pub(crate) use alarm::Deadline;
 pub use alarm::{Alarm, Sleep, sleep};
-pub(crate) use ambient::Override;
+pub(crate) use ambient::{Found, Override};
 pub use ambient::{now, with_clock};
 pub use block_on::block_on;
 pub use clock::{Clock, SystemClock, Timer};

@@ -135,6 +135,7 @@ where
                 break;
             }
         }
+        credit.report_calls(calls.len(), *this.limit);
         if let Some(token) = credit.token()
             && let Some(result) = pop_front(results)
         {

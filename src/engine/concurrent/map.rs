@@ -76,6 +76,7 @@ where
                 credit.token(),
             ) {
                 (Some((_, Ok(result))), Some(token)) if held == 0 => {
+                    credit.report_calls(0, *this.limit);
                     return Poll::Ready(Signal::Next(result, token));
                 }
                 (Some((ticket, result)), _) => {
@@ -99,12 +100,14 @@ where
         if let Some(token) = credit.token()
             && let Some(result) = order.next()
         {
+            credit.report_calls(calls.len(), *this.limit);
             return Poll::Ready(Signal::Next(result, token));
         }
         let held = order.held(calls.len());
         if !input_was_polled {
             input.as_mut().poll_closed(cx, credit, less(wanted, held));
         }
+        credit.report_calls(calls.len(), *this.limit);
         calls.park(cx);
         if held == 0 { input.poll_end() } else { Poll::Pending }
     }

@@ -53,12 +53,12 @@ where
     ) -> Polled<'c, Self> {
         let mut this = self.project();
         if this.running.is_none() && this.held.is_none() {
-            let Some(item) = ready!(this.input.as_mut().pull(cx, credit, Ask::like(credit))) else {
-                return this.input.poll_end();
-            };
+            let pulled = this.input.as_mut().pull(cx, credit, Ask::like(credit));
+            credit.report_calls(0, 1);
+            let Some(item) = ready!(pulled) else { return this.input.poll_end() };
             this.running.set(Some((this.call)(item)));
         }
-        match finished(this.running, cx).map(&*this.into_result) {
+        match finished(this.running.as_mut(), cx).map(&*this.into_result) {
             Some(Ok(result)) => *this.held = Some(result),
             Some(Err(error)) => {
                 this.input.as_mut().fail(cx, credit, error);
@@ -67,9 +67,11 @@ where
             None => {}
         }
         if let Some(next) = emit_held(this.held, credit) {
+            credit.report_calls(0, 1);
             return Poll::Ready(next);
         }
         this.input.poll_closed(cx, credit, less(credit.demand(), 1));
+        credit.report_calls(this.running.is_some().into(), 1);
         Poll::Pending
     }
 
@@ -99,13 +101,16 @@ where
                 false
             },
         );
-        match (this.input.as_mut().run(cx, credit, &mut call), failure) {
+        let run = this.input.as_mut().run(cx, credit, &mut call);
+        credit.report_calls(0, 1);
+        match (run, failure) {
             (_, Some(error)) => {
                 this.input.as_mut().fail(cx, credit, error);
                 if this.input.is_live() { Run::Waiting } else { Run::Ended(this.input.take_end()) }
             }
             _ if this.running.is_some() => {
                 this.input.poll_closed(cx, credit, UNBOUNDED);
+                credit.report_calls(1, 1);
                 Run::Waiting
             }
             (Run::Paused, _) => Run::Paused,

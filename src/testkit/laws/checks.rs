@@ -3,7 +3,7 @@
 use super::probe::{End, Probe};
 use super::subject::{Laws, request_for};
 use crate::core::{Abandoned, ErrorKind, UNBOUNDED, WINDOW, catch};
-use crate::flux::Meter;
+use crate::meter::Meter;
 use crate::rt::{self, sleep, timeout};
 use crate::testkit::{Violation, VirtualTime, ms};
 use futures_util::FutureExt;
