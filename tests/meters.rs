@@ -199,6 +199,19 @@ fn calls_in_flight_are_shown_against_their_limit() {
 }
 
 #[test]
+fn spawned_calls_are_blamed_only_when_they_are_slow() {
+    for (call, body, name) in [(40, 5, "spawn"), (20, 10, "(consumer)")] {
+        let (time, meters) = (VirtualTime::new(), Meters::new());
+        let calls = numbers().spawn_ordered(4, time.clone(), move |n| after(call, n));
+        let mut job = pin!(calls.meter(&meters.named("spawn")).for_each(|_| sleep(ms(body))));
+        run_for(&time, 10_003, job.as_mut());
+        let report = meters.report();
+        assert_eq!(report.slowest().unwrap().name, name, "{report}");
+        assert_eq!(report.stages[0].calls == Some((4, 4)), name == "spawn", "{report}");
+    }
+}
+
+#[test]
 fn calls_that_wait_for_their_limiter_are_the_bottleneck() {
     let (time, meters) = (VirtualTime::new(), Meters::new());
     let limiter = Limiter::fixed(8).rate(1, ms(20));

@@ -44,6 +44,8 @@ struct Calls<L, J, R, U, E> {
     is_ordered: bool,
     started: u64,
     running: usize,
+    /// How many workers were in a call at the last look, for a meter.
+    working: usize,
     limit: usize,
     window: usize,
     /// How many calls and results to hold, at the calls' present cost. It is 0 until a demand.
@@ -69,6 +71,7 @@ impl<S, E, F, L, J, R, U> ParallelMap<S, E, F, L, J, R, U> {
             is_ordered,
             started: 0,
             running: 0,
+            working: 0,
             limit,
             window: window.max(limit),
             depth: 0,
@@ -116,6 +119,7 @@ impl<L: Launch<J, R>, J, R, U, E: From<Error>> Calls<L, J, R, U, E> {
     fn collect(&mut self) -> Option<E> {
         let mut state = self.queue.state.lock();
         std::mem::swap(&mut state.finished, &mut self.finished);
+        self.working = state.workers;
         let cost = state.cost.filter(|_| !self.finished.is_empty());
         drop(state);
         if let Some(cost) = cost {
@@ -159,6 +163,7 @@ impl<L: Launch<J, R>, J, R, U, E: From<Error>> Calls<L, J, R, U, E> {
         if !state.finished.is_empty() {
             return true;
         }
+        self.working = state.workers;
         let waits_for_more = self.depth / 2 > self.limit && state.jobs.len() > 1;
         state.wake_at = if waits_for_more { state.jobs.len() / 2 } else { usize::MAX };
         std::mem::swap(&mut state.map, &mut waker);
@@ -222,6 +227,7 @@ where
                 }
                 calls.send();
             }
+            credit.report_calls(calls.working, calls.limit);
             if let Some(token) = credit.token()
                 && let Some(result) = calls.results.next()
             {
@@ -231,6 +237,7 @@ where
                 return input.poll_end();
             }
             if !calls.park(cx, credit.is_open()) {
+                credit.report_calls(calls.working, calls.limit);
                 return Poll::Pending;
             }
             ready!(credit.spend(cx));
