@@ -55,8 +55,8 @@ pub fn broker(dir: &Path) -> (Process, String) {
         offsets.topic.replication.factor=1
         group.consumer.min.heartbeat.interval.ms=200
         group.consumer.heartbeat.interval.ms=200
-        group.consumer.min.session.timeout.ms=6000
-        group.consumer.session.timeout.ms=6000"
+        group.consumer.min.session.timeout.ms=10000
+        group.consumer.session.timeout.ms=10000"
     );
     fs::write(dir.join("server.properties"), settings).unwrap();
 
