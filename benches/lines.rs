@@ -54,20 +54,25 @@ async fn logs() {
     }
 }
 
-/// Both sides read 16 KiB at a time, and make a `String` of each line in a `while let` loop.
+/// Both sides read 16 KiB at a time, and make a `String` of each line. Ours is timed with a
+/// terminal, and in a `while let` loop as tokio's is.
 async fn compare<R: AsyncRead + Unpin>(name: &str, log: &str, open: impl Fn() -> R) {
     let ns_per_line = |start: Instant, bytes: usize| {
         assert_eq!(bytes + LINES, log.len());
         start.elapsed().as_secs_f64() * 1e9 / LINES as f64
     };
-    let (mut ours, mut tokios) = (Vec::new(), Vec::new());
+    let (mut folds, mut loops, mut tokios) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..3 * ROUNDS {
+        let start = Instant::now();
+        let sum = read_tokio(open()).lines().fold(0, |bytes, line| bytes + black_box(line).len());
+        folds.push(ns_per_line(start, sum.await.unwrap()));
+
         let (start, mut bytes) = (Instant::now(), 0);
         let mut lines = read_tokio(open()).lines();
         while let Some(line) = lines.next().await {
             bytes += black_box(line.unwrap()).len();
         }
-        ours.push(ns_per_line(start, bytes));
+        loops.push(ns_per_line(start, bytes));
 
         let (start, mut bytes) = (Instant::now(), 0);
         let mut lines = BufReader::with_capacity(16 << 10, open()).lines();
@@ -76,8 +81,9 @@ async fn compare<R: AsyncRead + Unpin>(name: &str, log: &str, open: impl Fn() ->
         }
         tokios.push(ns_per_line(start, bytes));
     }
-    let (ours, tokios) = (median(ours), median(tokios));
-    println!("{name:32}{ours:6.1} ns a line, tokio {tokios:6.1}   ours is {:.2}x", tokios / ours);
+    let tokios = median(tokios);
+    let [fold, next] = [folds, loops].map(|ours| tokios / median(ours));
+    println!("{name:32}tokio {tokios:6.1} ns a line   `fold` is {fold:.2}x, `next` {next:.2}x");
 }
 
 fn servers() {
