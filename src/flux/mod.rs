@@ -14,6 +14,7 @@ mod errors;
 mod filter;
 mod flatten;
 mod inspect;
+mod just_in_time;
 mod meter;
 mod resources;
 mod retry;

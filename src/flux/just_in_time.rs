@@ -1,0 +1,107 @@
+use super::prelude::*;
+use crate::core::Credit;
+use crate::operator::step::{Prepared, Step};
+use crate::rt::Alarm;
+use std::ops::ControlFlow;
+use std::task::Context;
+use std::time::Instant;
+
+/// # Taking only what will soon be used
+impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
+    /// Caps the demand that upstream sees at what the consumer takes in `horizon` at its recent
+    /// pace. Use it behind a source where taking an item starts a lease, such as a job queue.
+    ///
+    /// ```
+    /// # use creditflow::{*, testkit::*};
+    /// let mut pages = Vec::new();
+    /// let jobs = Flux::paged((), 1..=1000, |(), count| {
+    ///     pages.push(count);
+    ///     async move { Ok::<_, Error>((vec![(); count], Some(()))) }
+    /// });
+    /// run(jobs.just_in_time(ms(100)).take(50).for_each(|()| sleep(ms(20)))).unwrap();
+    /// assert_eq!(pages.first(), Some(&1));
+    /// assert_eq!(pages.iter().max(), Some(&5));
+    /// ```
+    ///
+    /// # Demand
+    ///
+    /// The cap starts at 1, and at most doubles each time the consumer has taken that many items.
+    /// A consumer that takes fewer than two items in `horizon` shows no demand while it is busy.
+    /// A slow fetch does not lower the cap, but after 16 horizons with no item it is 1 again.
+    pub fn just_in_time(self, horizon: Duration) -> Flux<impl Source<Item = T, Error = E>> {
+        let clock = Alarm::default();
+        self.step(JustInTime { horizon, clock, cap: 1, round: None, waiting_since: None })
+    }
+}
+
+/// After this many horizons without an item, the last pace says nothing about the next items.
+const IDLE_HORIZONS: u32 = 16;
+
+struct JustInTime {
+    horizon: Duration,
+    clock: Alarm,
+    cap: usize,
+    round: Option<Round>,
+    /// Since when the consumer has been ready for an item.
+    waiting_since: Option<Instant>,
+}
+
+/// One measurement of the pace. It begins with an item, so the fetch before it is left out.
+#[derive(Clone, Copy)]
+struct Round {
+    start: Instant,
+    taken: usize,
+}
+
+impl JustInTime {
+    /// How many items fit in the horizon, if `taken` of them need `time`.
+    fn pace(&self, taken: usize, time: Duration) -> usize {
+        let scaled = self.horizon.as_nanos().saturating_mul(taken as u128);
+        usize::try_from(scaled / time.as_nanos().max(1)).unwrap_or(UNBOUNDED)
+    }
+
+    fn cap_while_ready(&mut self, now: Instant) -> usize {
+        let ready_at = *self.waiting_since.get_or_insert(now);
+        if let Some(Round { start, taken }) = self.round {
+            let is_full = taken >= self.cap;
+            if is_full || now - start >= self.horizon {
+                // A source that ran dry has shown only that the consumer can take this many.
+                let least = if is_full { Duration::ZERO } else { self.horizon };
+                let pace = self.pace(taken, (ready_at - start).max(least));
+                (self.cap, self.round) = (pace.clamp(1, self.cap.saturating_mul(2)), None);
+            }
+        }
+        if now - ready_at > self.horizon.saturating_mul(IDLE_HORIZONS) {
+            self.cap = 1;
+        }
+        self.cap
+    }
+
+    fn cap_while_busy(&mut self, now: Instant) -> usize {
+        self.waiting_since = None;
+        let pace = self.round.map_or(UNBOUNDED, |round| self.pace(round.taken, now - round.start));
+        Some(pace.min(self.cap)).filter(|cap| *cap > 1).unwrap_or(0)
+    }
+}
+
+impl<T, E> Step<T, E> for JustInTime {
+    type Item = T;
+    type Error = E;
+
+    fn prepare<'c>(&mut self, _: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {
+        let now = self.clock.now();
+        let cap =
+            if credit.is_open() { self.cap_while_ready(now) } else { self.cap_while_busy(now) };
+        ControlFlow::Continue(credit.with_demand(credit.demand().min(cap)))
+    }
+
+    fn item(&mut self, item: T) -> Verdict<T, E> {
+        self.waiting_since = None;
+        self.round.get_or_insert_with(|| Round { start: self.clock.now(), taken: 0 }).taken += 1;
+        Verdict::Emit(item)
+    }
+
+    fn end(&mut self, end: Result<(), E>) -> Result<(), E> {
+        end
+    }
+}
