@@ -1,21 +1,23 @@
 //! Reads and acknowledges a stream as a consumer group, against loops written by hand.
 //!
 //! ```text
-//! cargo bench --features redis --bench redis
+//! cargo bench --features redis,tokio,smol --bench redis
 //! ```
 //!
 //! Every contender parses a field of each entry, and is timed from connecting until the server has
-//! the last acknowledgement. It starts its own `redis-server`, with no persistence.
+//! the last acknowledgement. It starts its own `redis-server`, with no persistence. A last part
+//! times jobs of 50 ms on one worker and on four.
 
 #[allow(dead_code)]
 #[path = "../tests/redis/server.rs"]
 mod server;
 
-use creditflow::WINDOW;
+use creditflow::{Flux, WINDOW, sleep};
 use redis::aio::MultiplexedConnection;
 use redis::streams::StreamReadReply;
 use redis::{Cmd, Value, cmd};
 use server::Server;
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -50,6 +52,32 @@ fn main() {
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     tokio.block_on(compare("tokio, one thread", &server));
     smol::block_on(compare("smol", &server));
+    for (slots, jobs) in [(1, 200), (16, 3200)] {
+        let [one, four] =
+            [1, 4].map(|workers| tokio.block_on(share(&server, workers, slots, jobs)));
+        let ratio = one.as_secs_f64() / four.as_secs_f64();
+        println!(
+            "{jobs} jobs of 50 ms, {slots} at a time: {one:.2?} on one worker, {four:.2?} on four, {ratio:.2}x"
+        );
+    }
+}
+
+/// The time until `workers`, which start together, have done `jobs` jobs.
+async fn share(server: &Server, workers: usize, slots: usize, jobs: u64) -> Duration {
+    server.run::<()>("DEL jobs");
+    server.add(0..jobs);
+    let (start, done) = (Instant::now(), Cell::new(0));
+    let work = |name: usize| {
+        let consumer = server.redis().stream("jobs").consumer("workers", name.to_string());
+        consumer.flux().map_unordered(slots, async |job| {
+            sleep(ms(50)).await;
+            job.ack();
+            done.set(done.get() + 1);
+        })
+    };
+    let all = Flux::merge_all((0..workers).map(work));
+    all.take_through(|()| done.get() == jobs).drain().await.unwrap();
+    start.elapsed()
 }
 
 async fn compare(runtime: &str, server: &Server) {

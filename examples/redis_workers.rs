@@ -1,19 +1,18 @@
 //! A job queue that any number of processes share.
 //!
 //! ```text
-//! cargo run --features redis --example redis_workers -- redis://127.0.0.1 produce 100000
-//! cargo run --features redis --example redis_workers -- redis://127.0.0.1 work NAME
+//! cargo run --features redis,tokio --example redis_workers -- redis://127.0.0.1 produce 100000
+//! cargo run --features redis,tokio --example redis_workers -- redis://127.0.0.1 work NAME
 //! ```
 //!
 //! Start several workers, each with its own name. Ctrl-C stops one gracefully. Kill one, and the
-//! others take over its jobs; restart the server, and they reconnect.
+//! others take over its jobs; restart the server, and they reconnect. A job that fails five times
+//! goes to the stream `jobs:dead`.
 
 use creditflow::redis::{Delivery, Redis, RedisError, RedisResult, cmd};
 use creditflow::{BoxError, Flux, Mono, Retry};
 use std::process::ExitCode;
 use std::time::Duration;
-
-const MAX_DELIVERIES: u64 = 5;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
@@ -47,8 +46,7 @@ async fn produce(redis: Redis, count: u64) -> Result<(), BoxError> {
 async fn work(redis: Redis, name: &str, stop: impl Future) -> Result<(), BoxError> {
     let redis = redis.inspect_retries(|error| eprintln!("trying again after: {error}"));
     let consumer = redis.stream("jobs").consumer("workers", name);
-    let (jobs, mut acks) = consumer.claim_after(Duration::from_secs(5)).open();
-    let handled = jobs
+    let handled = (consumer.claim_after(Duration::from_secs(5)).dead_letter("jobs:dead", 5).flux())
         .map_unordered(64, |job| async {
             match handle(&redis, &job).await {
                 Ok(()) => job.ack(),
@@ -57,19 +55,14 @@ async fn work(redis: Redis, name: &str, stop: impl Future) -> Result<(), BoxErro
         })
         .stop_on(stop, Duration::from_secs(10))
         .count()
-        .await;
-    creditflow::timeout(Duration::from_secs(10), acks.flush()).await??;
-    println!("{name} handled {} jobs", handled?);
+        .await?;
+    println!("{name} handled {handled} jobs");
     Ok(())
 }
 
-/// A job may come twice, so both effects are safe to repeat.
+/// A job may come twice, so its effect is safe to repeat.
 async fn handle(redis: &Redis, job: &Delivery) -> RedisResult<()> {
-    let record = if job.deliveries() > MAX_DELIVERIES {
-        cmd("SADD").arg("jobs:failed").arg(job.id()).take()
-    } else {
-        cmd("SADD").arg("jobs:done").arg(job.get::<u64>("n")?).take()
-    };
+    let record = cmd("SADD").arg("jobs:done").arg(job.get::<u64>("n")?).take();
     let policy = Retry::times(5).backoff(Duration::from_millis(50), Duration::from_secs(1));
     Mono::retry(policy, || redis.command::<()>(&record)).await.map(drop)
 }

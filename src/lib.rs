@@ -73,7 +73,7 @@ pub use crate::core::{
 pub use connect::http;
 #[cfg(feature = "io")]
 pub use connect::io;
-#[cfg(feature = "redis")]
+#[cfg(all(feature = "redis", any(feature = "tokio", feature = "smol")))]
 pub use connect::redis;
 pub use engine::hold::partial::TryChunksError;
 pub use engine::lifecycle::cleanup::Ending;

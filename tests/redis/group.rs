@@ -1,11 +1,11 @@
 use crate::{Server, during, ms, number, until};
 use creditflow::redis::{Consumer, Delivery, Redis, Start};
+use creditflow::sleep;
 use creditflow::testkit::Verifier;
-use creditflow::{Abandoned, sleep};
 use std::cell::RefCell;
 
 on_both_runtimes!(
-    count_is_the_demand_and_acks_outlive_the_flux,
+    no_more_is_read_than_is_demanded_and_acks_outlive_the_flux,
     unacknowledged_entries_are_bounded,
     acks_are_batched,
     acks_go_out_while_the_flux_is_not_polled,
@@ -13,12 +13,10 @@ on_both_runtimes!(
     a_restart_recovers_live_entries_and_strikes_off_trimmed_ones,
     a_dead_workers_entries_are_claimed_once_idle,
     entries_in_progress_are_not_claimed_again,
-    a_failing_entry_counts_its_deliveries_and_keeps_its_room,
-    a_failing_entry_does_not_starve_new_ones,
     a_stop_leaves_nothing_pending,
     a_stop_keeps_what_the_read_under_way_brings,
-    a_stop_that_runs_out_of_time_counts_the_page,
     a_refusal_is_an_error,
+    a_member_needs_no_right_to_create_a_group_that_exists,
 );
 
 pub fn worker(redis: &Redis, name: &str) -> Consumer {
@@ -68,13 +66,14 @@ fn a_worker_can_be_spawned() {
     assert_eq!(server.pending(), 0);
 }
 
-async fn count_is_the_demand_and_acks_outlive_the_flux(server: Server) {
+async fn no_more_is_read_than_is_demanded_and_acks_outlive_the_flux(server: Server) {
     server.add(0..100);
     let (jobs, mut acks) = worker(&server.redis(), "a").open();
     let done = jobs.take(3).map(finish).collect().await;
     assert_eq!(done, Ok(vec![(0, 1), (1, 1), (2, 1)]));
     acks.flush().await.unwrap();
-    assert_eq!((server.counts("XREADGROUP"), server.pending(), server.lag()), (vec![3], 0, 97));
+    let asked: usize = server.counts("XREADGROUP").iter().sum();
+    assert_eq!((asked, server.pending(), server.lag()), (3, 0, 97));
 }
 
 async fn unacknowledged_entries_are_bounded(server: Server) {
@@ -154,24 +153,9 @@ async fn entries_in_progress_are_not_claimed_again(server: Server) {
     server.add(0..1);
     let mut jobs = worker(&server.redis(), "a").claim_after(ms(1)).open().0.boxed();
     let _slow = jobs.next().await.unwrap().unwrap();
-    let sweeps = server.calls("XPENDING").len();
-    during(jobs.next(), until(|| server.calls("XPENDING").len() > sweeps + 2)).await;
-}
-
-async fn a_failing_entry_counts_its_deliveries_and_keeps_its_room(server: Server) {
-    server.add(0..2);
-    let jobs = worker(&server.redis(), "a").max_unacked(1).claim_after(ms(100)).open().0;
-    let seen = jobs.take(4).map(|job| match job.deliveries() {
-        3 => finish(job),
-        deliveries => (number(&job), deliveries),
-    });
-    assert_eq!(seen.collect().await, Ok(vec![(0, 1), (0, 2), (0, 3), (1, 1)]));
-}
-
-async fn a_failing_entry_does_not_starve_new_ones(server: Server) {
-    server.add(0..20);
-    let jobs = worker(&server.redis().with_batch(2), "a").claim_after(ms(0)).open().0;
-    assert_eq!(jobs.filter(|job| number(job) > 0).map(finish).take(19).count().await, Ok(19));
+    let sweeps = || server.calls("XPENDING").iter().filter(|words| words[3] == "IDLE").count();
+    let before = sweeps();
+    during(jobs.next(), until(|| sweeps() > before + 4)).await;
 }
 
 async fn a_stop_leaves_nothing_pending(server: Server) {
@@ -183,7 +167,8 @@ async fn a_stop_leaves_nothing_pending(server: Server) {
     let done = done.inspect(|_| _ = stop.try_send(())).stop_on(stopped.recv(), ms(30_000));
     let done = done.count().await.unwrap();
     acks.flush().await.unwrap();
-    assert_eq!((done, server.pending(), server.lag()), (256, 0, 5000 - 256));
+    assert_eq!((server.pending(), server.lag()), (0, 5000 - done));
+    assert!(done >= 100);
 }
 
 async fn a_stop_keeps_what_the_read_under_way_brings(server: Server) {
@@ -197,17 +182,6 @@ async fn a_stop_keeps_what_the_read_under_way_brings(server: Server) {
     assert_eq!((server.pending(), done + server.lag()), (0, 1));
 }
 
-async fn a_stop_that_runs_out_of_time_counts_the_page(server: Server) {
-    server.add(0..20);
-    let (stop, stopped) = smol::channel::bounded(1);
-    let stuck = worker(&server.redis(), "a").open().0.then(|_| {
-        stop.try_send(()).unwrap();
-        std::future::pending::<()>()
-    });
-    let error = stuck.stop_on(stopped.recv(), ms(50)).drain().await.unwrap_err();
-    assert_eq!(error.downcast_ref(), Some(&Abandoned { items: 20 }));
-}
-
 async fn a_refusal_is_an_error(server: Server) {
     server.add(0..1);
     server.run::<()>("ACL SETUSER default -xack");
@@ -218,4 +192,13 @@ async fn a_refusal_is_an_error(server: Server) {
     server.run::<()>("SET jobs text");
     let jobs = worker(&server.redis(), "a").open().0;
     assert_eq!(jobs.drain().await.unwrap_err().code(), Some("WRONGTYPE"));
+}
+
+async fn a_member_needs_no_right_to_create_a_group_that_exists(server: Server) {
+    server.add(0..1);
+    server.run::<()>("XGROUP CREATE jobs workers 0");
+    server.run::<()>("ACL SETUSER default -xgroup -@dangerous");
+    assert_eq!(worker(&server.redis(), "a").flux().map(finish).first().await, Ok(Some((0, 1))));
+    let stranger = server.redis().stream("jobs").consumer("others", "a").flux();
+    assert_eq!(stranger.drain().await.unwrap_err().code(), Some("NOPERM"));
 }

@@ -21,16 +21,25 @@ macro_rules! on_both_runtimes {
     )*};
 }
 
+mod builds;
+mod chaos;
 mod commands;
+mod connections;
+mod endings;
+mod failing;
+mod gaps;
 mod group;
 mod outages;
+mod proxy;
 mod server;
+mod sharing;
 mod stream;
 mod workers;
 
 use creditflow::redis::Entry;
 use creditflow::{sleep, timeout};
-use server::Server;
+use server::{Process, Server};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -61,6 +70,24 @@ async fn during<T>(background: impl Future, future: impl Future<Output = T>) -> 
         panic!("it should have kept running")
     };
     smol::future::or(background, future).await
+}
+
+/// Runs the ignored test `body` in a process of its own, which finds `arguments` in `WORKER`.
+fn spawn_process(body: &str, arguments: &str) -> Process {
+    let mut process = Command::new(std::env::current_exe().unwrap());
+    process.args(["--exact", body, "--ignored", "--nocapture"]).env("WORKER", arguments);
+    Process(process.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap())
+}
+
+/// The arguments of a process from [`spawn_process`].
+fn process_arguments() -> Vec<String> {
+    let line = std::env::var("WORKER").expect("another test starts this one");
+    line.split(' ').map(String::from).collect()
+}
+
+/// The end of input, which also ends a process whose test has died.
+async fn end_of_input() {
+    smol::unblock(|| std::io::stdin().lines().count()).await;
 }
 
 fn number(entry: &Entry) -> u64 {

@@ -35,8 +35,8 @@ impl Drop for Process {
 
 pub struct Server {
     pub process: Process,
-    port: u16,
-    dir: PathBuf,
+    pub port: u16,
+    pub dir: PathBuf,
 }
 
 impl Server {
@@ -64,6 +64,13 @@ impl Server {
         assert!(self.comes_up(), "redis-server did not restart");
     }
 
+    /// Restarts the server without its data.
+    pub fn restart_empty(&mut self) {
+        self.process.kill();
+        std::fs::remove_dir_all(self.dir.join("appendonlydir")).unwrap();
+        self.restart();
+    }
+
     /// Goes by the log, so that nothing is sent to a port that someone else took.
     fn comes_up(&mut self) -> bool {
         let (start, own) = (Instant::now(), format!("{}:", self.process.0.id()));
@@ -86,7 +93,7 @@ impl Server {
         Redis::open(self.url()).unwrap()
     }
 
-    fn connect(&self) -> redis::Connection {
+    pub fn connect(&self) -> redis::Connection {
         let client = redis::Client::open(self.url()).unwrap();
         let connection = client.get_connection_with_timeout(DEADLINE).unwrap();
         connection.set_read_timeout(Some(DEADLINE)).unwrap();
@@ -107,6 +114,17 @@ impl Server {
         adds.exec(&mut self.connect()).unwrap();
     }
 
+    /// The field `n` of each entry at `key`.
+    pub fn numbers(&self, key: &str) -> Vec<u64> {
+        let entries: Vec<(Value, HashMap<String, String>)> = self.run(&format!("XRANGE {key} - +"));
+        entries.iter().map(|(_, fields)| fields["n"].parse().unwrap()).collect()
+    }
+
+    /// A figure from any section of `INFO`.
+    pub fn info(&self, figure: &str) -> String {
+        self.run::<redis::InfoDict>("INFO").get(figure).unwrap_or_default()
+    }
+
     /// How many entries of `jobs` the group `workers` has not acknowledged.
     pub fn pending(&self) -> usize {
         self.run::<(usize, Value, Value, Value)>("XPENDING jobs workers").0
@@ -123,6 +141,12 @@ impl Server {
         let groups: Vec<HashMap<String, Value>> = self.run("XINFO GROUPS jobs");
         let last: String = redis::from_redis_value_ref(&groups[0]["last-delivered-id"]).unwrap();
         self.run::<Vec<Value>>(&format!("XRANGE jobs ({last} + COUNT 10000")).len()
+    }
+
+    /// How many entries the first group of `jobs` has read. It is quicker than [`Self::lag`].
+    pub fn entries_read(&self) -> u64 {
+        let groups: Vec<HashMap<String, Value>> = self.run("XINFO GROUPS jobs");
+        redis::from_redis_value_ref(&groups[0]["entries-read"]).unwrap()
     }
 
     /// The arguments of each `name` command so far, oldest first.

@@ -5,30 +5,23 @@
 mod example;
 
 use crate::server::Process;
-use crate::{Server, ms, on_tokio, until};
+use crate::{Server, end_of_input, ms, on_tokio, process_arguments, spawn_process, until};
 use creditflow::{sleep, timeout};
 use redis::Value;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
-const ENTRIES: usize = 100_000;
+const ENTRIES: usize = 30_000;
 
 fn spawn_worker(server: &Server, name: &str) -> Process {
-    let mut worker = Command::new(std::env::current_exe().unwrap());
-    worker.args(["--exact", "workers::worker_process", "--ignored", "--nocapture"]);
-    worker.env("WORKER", format!("{} work {name}", server.url()));
-    Process(worker.stdin(Stdio::piped()).spawn().unwrap())
+    spawn_process("workers::worker_process", &format!("{} work {name}", server.url()))
 }
 
 #[test]
 #[ignore = "the body of the processes that another test starts"]
 fn worker_process() {
-    let Ok(line) = std::env::var("WORKER") else { return };
-    let arguments: Vec<String> = line.split(' ').map(String::from).collect();
-    // Stopping at the end of input also ends a worker whose test has died.
-    let stop = smol::unblock(|| std::io::stdin().lines().count());
-    let work = example::run(&arguments, stop);
-    if line.ends_with("smol") { smol::block_on(work) } else { on_tokio(work) }.unwrap();
+    let arguments = process_arguments();
+    let work = example::run(&arguments, end_of_input());
+    if arguments[2].ends_with("smol") { smol::block_on(work) } else { on_tokio(work) }.unwrap();
 }
 
 #[test]

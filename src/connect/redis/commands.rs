@@ -1,9 +1,10 @@
 //! Single commands, pipelines and key scans.
 
-use super::Redis;
-use super::link::decode;
+use super::client::Redis;
+use super::entry::decode;
+use super::link::{Expect, words};
 use crate::{Flux, Mono, Source};
-use redis::{Cmd, FromRedisValue, RedisError, Value, cmd};
+use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult, Value, cmd};
 
 impl Redis {
     /// Sends `command` at the first demand. A nil reply is an empty mono.
@@ -24,13 +25,17 @@ impl Redis {
     ///
     /// A lost connection is an error, because the command may have run. The next command
     /// reconnects, so wrap one that is safe to repeat in [`Mono::retry`].
+    ///
+    /// A command that would change the shared connection, such as `SELECT`, `MULTI` or `SUBSCRIBE`,
+    /// is refused. Name the database in the URL, and use a script in place of a transaction.
     pub fn command<T: FromRedisValue>(
         &self,
         command: &Cmd,
     ) -> Mono<impl Source<Item = T, Error = RedisError> + use<T>> {
-        let (link, command) = (self.link.clone(), command.clone());
-        Mono::from_try_future(async move { link.query::<Option<T>>(&command).await })
-            .filter_map(|reply| reply)
+        let (redis, command) = (self.clone(), command.clone());
+        let reply =
+            async move { redis.query::<Option<T>>(&shareable::<RedisError>(command)?).await };
+        Mono::from_try_future(reply).filter_map(|reply| reply)
     }
 
     /// Sends `commands` in order and emits their replies. Those that are ready together travel
@@ -64,6 +69,7 @@ impl Redis {
         S: Source<Item = Cmd, Error = E>,
     {
         commands
+            .try_map(shareable)
             .ready_chunks(self.batch)
             .try_then(sender(self.clone()))
             .flat_map_iter(std::convert::identity)
@@ -88,32 +94,64 @@ impl Redis {
         &self,
         pattern: &str,
     ) -> Flux<impl Source<Item = K, Error = RedisError> + use<K>> {
-        let (link, batch, pattern) = (self.link.clone(), self.batch, pattern.to_owned());
+        let (redis, batch, pattern) = (self.clone(), self.batch, pattern.to_owned());
         let keys = Flux::paged((0_u64, 0_usize), 1..=batch, move |(cursor, missed), wanted| {
             // The pattern is a filter, so the count grows by what it has dropped.
             let count = wanted.saturating_add(missed).min(batch);
             let scan =
                 cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(count).take();
-            let link = link.clone();
+            let redis = redis.clone();
             async move {
-                let (next, keys): (u64, Vec<Value>) = link.query(&scan).await?;
+                let (next, keys): (u64, Vec<Value>) = redis.query(&scan).await?;
                 let missed = missed.saturating_add(count.saturating_sub(keys.len()));
                 Ok((keys, (next != 0).then_some((next, missed))))
             }
         });
         keys.try_map(decode)
     }
+
+    async fn query<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
+        self.link.query(command).await.inspect(|_| self.mark_served())
+    }
+}
+
+/// The commands that change what later commands on a connection mean, or which replies they get.
+#[rustfmt::skip]
+const STATEFUL: &[&[&str]] = &[
+    &["SELECT"], &["AUTH"], &["HELLO", "2"], &["HELLO", "3"], &["RESET"], &["QUIT"],
+    &["MULTI"], &["EXEC"], &["DISCARD"], &["WATCH"], &["UNWATCH"],
+    &["SUBSCRIBE"], &["PSUBSCRIBE"], &["SSUBSCRIBE"],
+    &["UNSUBSCRIBE"], &["PUNSUBSCRIBE"], &["SUNSUBSCRIBE"],
+    &["MONITOR"], &["SYNC"], &["PSYNC"], &["REPLCONF"], &["CLIENT", "REPLY"], &["SCRIPT", "DEBUG"],
+];
+
+fn shareable<E: From<RedisError>>(command: Cmd) -> Result<Cmd, E> {
+    let starts_with = |start: &[&str]| {
+        let mut words = words(&command);
+        start
+            .iter()
+            .all(|name| words.next().is_some_and(|word| word.eq_ignore_ascii_case(name.as_bytes())))
+    };
+    let refusal = match STATEFUL.iter().find(|start| starts_with(start)) {
+        Some(start) => format!("{} would change a connection that others share", start.join(" ")),
+        // The server sends no reply to it, so every later reply would go to the wrong caller.
+        None if command.args_iter().len() == 0 => "it is empty".to_owned(),
+        None => return Ok(command),
+    };
+    Err(RedisError::from((ErrorKind::Client, "the command was not sent", refusal)).into())
 }
 
 type Sending<E> = futures_util::future::BoxFuture<'static, Result<Vec<Value>, E>>;
 
 fn sender<E: From<RedisError>>(redis: Redis) -> impl FnMut(Vec<Cmd>) -> Sending<E> {
     move |commands| {
-        let (link, mut pipeline) = (redis.link.clone(), redis::pipe());
-        for command in commands {
-            pipeline.add_command(command);
-        }
-        Box::pin(async move { Ok(link.query_all(&pipeline).await?) })
+        let redis = redis.clone();
+        Box::pin(async move {
+            let replies =
+                redis.link.connection().await?.query_all(commands, Expect::default()).await?;
+            redis.mark_served();
+            Ok(replies)
+        })
     }
 }
 

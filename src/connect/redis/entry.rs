@@ -1,6 +1,6 @@
 //! What a stream holds.
 
-use super::link::{decode, unexpected};
+use super::errors::unexpected;
 use redis::{FromRedisValue, ParsingError, RedisError, RedisResult, RedisWrite};
 use redis::{ToRedisArgs, ToSingleRedisArg, Value};
 use std::fmt;
@@ -91,18 +91,30 @@ impl Entry {
         let value = self.bytes(name).ok_or_else(|| fail(&"missing"))?;
         T::from_redis_value(Value::BulkString(value.to_vec())).map_err(|error| fail(&error))
     }
+
+    /// The bytes in its fields.
+    pub(super) fn size(&self) -> usize {
+        self.fields().map(|(name, value)| name.len() + value.len()).sum()
+    }
+}
+
+pub fn decode<T: FromRedisValue>(value: Value) -> RedisResult<T> {
+    T::from_redis_value(value).map_err(unexpected)
+}
+
+pub fn one(row: Value) -> RedisResult<Entry> {
+    match pair(row)? {
+        [id, Value::Array(fields)] => Ok(Entry { id: decode(id)?, fields }),
+        other => Err(unexpected(format!("{other:?} is not a stream entry"))),
+    }
 }
 
 /// The entries in a reply to `XRANGE` or `XCLAIM`.
 pub fn listed(reply: Value) -> RedisResult<Vec<Entry>> {
-    let entry = |row| match pair(row)? {
-        [id, Value::Array(fields)] => Ok(Entry { id: decode(id)?, fields }),
-        other => Err(unexpected(format!("{other:?} is not a stream entry"))),
-    };
     let rows = array(reply)?;
     let mut entries = Vec::with_capacity(rows.len());
     for row in rows {
-        entries.push(entry(row)?);
+        entries.push(one(row)?);
     }
     Ok(entries)
 }

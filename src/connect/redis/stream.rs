@@ -1,12 +1,12 @@
-//! Following a stream, and writing to it.
+//! A stream, and writing to it.
 
-use super::entry::{self, Entry, Id};
-use super::intake::Intake;
-use super::{BLOCK, Redis};
+use super::client::Redis;
+use super::entry::Id;
 use crate::{Flux, Source};
-use redis::{Cmd, RedisError, RedisResult, ToSingleRedisArg, cmd};
+use redis::{Cmd, RedisError, ToSingleRedisArg, cmd};
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Where in a stream to begin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,39 +24,22 @@ pub enum Start {
 pub struct RedisStream {
     pub(super) redis: Redis,
     pub(super) key: Arc<[u8]>,
+    pub(super) skips_gaps: bool,
 }
 
 impl Redis {
     /// The stream at `key`, which need not exist yet.
     pub fn stream(&self, key: impl AsRef<[u8]>) -> RedisStream {
-        RedisStream { redis: self.clone(), key: key.as_ref().into() }
+        RedisStream { redis: self.clone(), key: key.as_ref().into(), skips_gaps: false }
     }
 }
 
 impl RedisStream {
-    /// Every entry from `start` on, once each and in order, across reconnections too. It does not
-    /// complete. The `COUNT` of each read is the demand, up to a [batch](Redis::with_batch).
-    ///
-    /// ```no_run
-    /// use creditflow::redis::*;
-    /// async fn run(redis: Redis) -> RedisResult<()> {
-    ///     let news = redis.stream("news").read(Start::New);
-    ///     news.for_each(|entry| async move { println!("{}", entry.id()) }).await
-    /// }
-    /// ```
-    pub fn read(
-        &self,
-        start: Start,
-    ) -> Flux<impl Source<Item = Entry, Error = RedisError> + use<>> {
-        let stream = self.for_blocking();
-        let pages = Flux::paged(start, 1..=self.redis.batch, move |start, count| {
-            let stream = stream.clone();
-            async move {
-                let (entries, last) = stream.redis.persist(|| stream.page(start, count)).await?;
-                Ok((entries, Some(Start::After(last))))
-            }
-        });
-        Flux::from_source(Intake::new(pages, ()))
+    /// Lets [`read`](Self::read) go on with the oldest entry that is left when others were trimmed
+    /// before it read them.
+    #[must_use]
+    pub fn skip_gaps(self) -> Self {
+        Self { skips_gaps: true, ..self }
     }
 
     /// Adds an entry for each list of fields, and emits its id. This is [`Redis::pipelined`] over
@@ -83,32 +66,19 @@ impl RedisStream {
         self.redis.pipelined(entries.map(adder(self.key.clone())))
     }
 
-    pub(super) fn for_blocking(&self) -> Self {
-        Self { redis: self.redis.for_blocking(), key: self.key.clone() }
-    }
-
-    /// Some entries, and the id to go on from.
-    async fn page(&self, start: Start, count: usize) -> RedisResult<(Vec<Entry>, Id)> {
-        let link = &self.redis.link;
-        let after = match start {
-            Start::Oldest => Id::default(),
-            Start::After(id) => id,
-            // Reading from `$` would skip whatever is added between two reads.
-            Start::New => {
-                let newest = cmd("XREVRANGE").arg(&*self.key).arg(&["+", "-", "COUNT", "1"]).take();
-                let newest = entry::listed(link.query(&newest).await?)?;
-                return Ok((Vec::new(), newest.first().map(Entry::id).unwrap_or_default()));
-            }
-        };
-        let read = self.waiting(&mut cmd("XREAD"), count).arg(after).take();
-        let entries = entry::read(link.query(&read).await?)?;
-        let last = entries.last().map_or(after, Entry::id);
-        Ok((entries, last))
+    /// The same stream on a connection of its own.
+    pub(super) fn separate(&self) -> Self {
+        Self { redis: self.redis.separate(), ..self.clone() }
     }
 
     /// Adds the arguments that `XREAD` and `XREADGROUP` share.
-    pub(super) fn waiting<'a>(&self, read: &'a mut Cmd, count: usize) -> &'a mut Cmd {
-        read.arg("COUNT").arg(count).arg("BLOCK").arg(BLOCK.as_millis() as u64);
+    pub(super) fn read_arguments<'a>(
+        &self,
+        read: &'a mut Cmd,
+        count: usize,
+        block: Option<Duration>,
+    ) -> &'a mut Cmd {
+        read.arg("COUNT").arg(count).arg(block.map(|block| ("BLOCK", block.as_millis() as u64)));
         read.arg("STREAMS").arg(&*self.key)
     }
 }
