@@ -85,10 +85,10 @@ impl Deliveries {
     }
 
     fn note_capacity(&mut self, credit: Credit<'_>) {
-        let in_work = self.fetcher.ledger.book.lock().in_work;
+        let in_work = || self.fetcher.ledger.book.lock().in_work;
         if !credit.is_open() {
-            self.capacity = in_work;
-        } else if in_work > self.capacity {
+            self.capacity = in_work();
+        } else if self.capacity < UNBOUNDED && in_work() > self.capacity {
             self.capacity = UNBOUNDED;
         }
     }

@@ -17,7 +17,8 @@ use std::time::Instant;
 #[must_use = "an entry that is not acknowledged is delivered again"]
 pub struct Delivery {
     received: Received,
-    started: Instant,
+    /// Only the last job of each page is timed, which saves two looks at the clock for the others.
+    started: Option<Instant>,
     acked: bool,
     ledger: Arc<Ledger>,
 }
@@ -28,7 +29,8 @@ impl Delivery {
         let mut book = ledger.book.lock();
         let received = book.page.pop_front()?;
         book.in_work += 1;
-        Some(Self { received, started: Instant::now(), acked: false, ledger: ledger.clone() })
+        let started = book.page.is_empty().then(Instant::now);
+        Some(Self { received, started, acked: false, ledger: ledger.clone() })
     }
 
     /// How often the entry has been tried, this time included. The server keeps the count.
@@ -53,9 +55,9 @@ impl Deref for Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        let (id, lived, mut book) = (self.id(), self.started.elapsed(), self.ledger.book.lock());
+        let (id, mut book) = (self.id(), self.ledger.book.lock());
         book.in_work -= 1;
-        book.last_job = Some(lived);
+        book.last_job = self.started.map(|started| started.elapsed()).or(book.last_job);
         let is_last = book.reader_is_gone && book.in_work == 0;
         // The task has been told already, unless this is its first id or the last delivery.
         let is_news = self.acked && book.acks.is_empty() || is_last;

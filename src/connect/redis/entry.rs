@@ -46,7 +46,17 @@ impl FromRedisValue for Id {
 
 impl ToRedisArgs for Id {
     fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
-        out.write_arg_fmt(self);
+        // Every acknowledgement writes an id, and `Display` takes several times as long.
+        let (mut text, mut start) = ([b'-'; 42], 42);
+        for mut number in [self.sequence, self.millis] {
+            for _ in 0..=number.checked_ilog10().unwrap_or(0) {
+                start -= 1;
+                text[start] = b'0' + (number % 10) as u8;
+                number /= 10;
+            }
+            start -= 1;
+        }
+        out.write_arg(&text[start + 1..]);
     }
 }
 

@@ -45,7 +45,7 @@ pub struct Book {
     suspect: Option<Id>,
     /// How many deliveries exist.
     pub in_work: usize,
-    /// How long the last delivery lived.
+    /// How long a recent delivery lived.
     pub last_job: Option<Duration>,
     /// Acknowledged here and not yet confirmed by the server, oldest first.
     pub acks: Vec<Id>,
