@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const ENTRIES: u64 = 40_000;
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 21;
 
 fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)

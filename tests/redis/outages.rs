@@ -225,3 +225,38 @@ fn a_flush_fails_if_the_runtime_has_shut_down() {
     job.unwrap().unwrap().unwrap().ack();
     smol::block_on(in_time(async { assert!(acks.flush().await.is_err()) }));
 }
+
+#[cfg(feature = "tracing")]
+#[test]
+fn an_outage_is_logged() {
+    use tracing::span::{Attributes, Id, Record};
+    use tracing::{Event, Metadata};
+
+    struct Log(Arc<Mutex<String>>);
+
+    impl tracing::Subscriber for Log {
+        fn enabled(&self, metadata: &Metadata) -> bool {
+            *metadata.level() == tracing::Level::WARN
+        }
+        fn event(&self, event: &Event) {
+            self.0.lock().unwrap().push_str(&format!("{event:?}"));
+        }
+        fn new_span(&self, _: &Attributes) -> Id {
+            Id::from_u64(1)
+        }
+        fn record(&self, _: &Id, _: &Record) {}
+        fn record_follows_from(&self, _: &Id, _: &Id) {}
+        fn enter(&self, _: &Id) {}
+        fn exit(&self, _: &Id) {}
+    }
+
+    // A subscriber for one thread would race with other tests to the first use of the call site.
+    let (mut server, log) = (Server::start(), Arc::<Mutex<String>>::default());
+    tracing::subscriber::set_global_default(Log(log.clone())).unwrap();
+    let expected = format!("cannot connect to Redis at 127.0.0.1:{}", server.port);
+    on_tokio(in_time(during(worker(&server.redis(), "a").open().0.drain(), async {
+        until(|| server.clients("blocked_clients") == 1).await;
+        server.process.kill();
+        until(|| log.lock().unwrap().contains(&expected)).await;
+    })));
+}

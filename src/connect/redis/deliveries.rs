@@ -8,7 +8,7 @@ use super::runtime;
 use super::upkeep::Upkeep;
 use crate::core::UNBOUNDED;
 use crate::operator::prelude::*;
-use crate::{Flux, rt};
+use crate::{Flux, rt, timeout};
 use futures_util::future::{BoxFuture, FutureExt};
 use redis::{RedisError, RedisResult};
 use std::future::poll_fn;
@@ -17,6 +17,9 @@ use std::time::Duration;
 
 /// A worker takes the entries that it will start within this time.
 const HORIZON: Duration = Duration::from_millis(40);
+
+/// How long the end of the flux waits for a step that it can do without.
+const OPTIONAL_WAIT: Duration = Duration::from_secs(2);
 
 impl Consumer {
     /// This consumer's entries, each delivered at least once. The flux does not complete unless it
@@ -51,15 +54,8 @@ impl Consumer {
 enum Stage {
     Unstarted,
     Idle,
-    Fetching(Call),
-    Closing(Call),
-}
-
-/// The lock is never taken. It makes the flux `Sync`, which a boxed future is not.
-type Call = std::sync::Mutex<BoxFuture<'static, RedisResult<()>>>;
-
-fn poll_call(call: &mut Call, cx: &mut Context<'_>) -> Poll<RedisResult<()>> {
-    call.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner).poll_unpin(cx)
+    Fetching(BoxFuture<'static, RedisResult<()>>),
+    Closing(BoxFuture<'static, RedisResult<()>>),
 }
 
 struct Deliveries {
@@ -102,7 +98,7 @@ impl Deliveries {
         }
         let ledger = &self.fetcher.ledger;
         match &mut self.stage {
-            Stage::Fetching(call) => match poll_call(call, cx) {
+            Stage::Fetching(call) => match call.poll_unpin(cx) {
                 Poll::Pending if is_stopped(&self.fetcher) => return Poll::Ready(Ok(false)),
                 polled => {
                     ready!(polled)?;
@@ -121,7 +117,7 @@ impl Deliveries {
                     (None, wanted) => (wanted > 0 && book.returns.is_empty()).then_some(Ok(wanted)),
                 };
                 let wanted = ready!(ledger.watch(&ledger.reader, cx, wanted))?;
-                self.stage = Stage::Fetching(self.fetcher.clone().fetch(wanted).boxed().into());
+                self.stage = Stage::Fetching(self.fetcher.clone().fetch(wanted).boxed());
             }
         }
         Poll::Ready(Ok(true))
@@ -130,7 +126,7 @@ impl Deliveries {
     /// Drops any read, and gives `end` once the acknowledgements are out.
     fn poll_close(&mut self, cx: &mut Context<'_>, end: RedisResult<()>) -> Poll<RedisResult<()>> {
         if let Stage::Closing(call) = &mut self.stage {
-            return poll_call(call, cx);
+            return call.poll_unpin(cx);
         }
         self.stop_reading();
         let (consumer, ledger) = (self.fetcher.consumer.clone(), self.fetcher.ledger.clone());
@@ -138,7 +134,7 @@ impl Deliveries {
             let settled = settle(consumer, &ledger).await;
             end.and(settled)
         };
-        self.stage = Stage::Closing(closing.boxed().into());
+        self.stage = Stage::Closing(closing.boxed());
         self.poll_close(cx, Ok(()))
     }
 
@@ -158,10 +154,9 @@ impl Deliveries {
 /// the remaining acknowledgements as it is dropped, with no task and no wait for a reply.
 async fn settle(consumer: Consumer, ledger: &Ledger) -> RedisResult<()> {
     if ledger.book.lock().in_work > 0 {
-        let link = consumer.stream.redis.link.clone();
+        let client = consumer.stream.redis.link.client.clone();
         let connect = move || {
-            let connection =
-                link.client.get_connection_with_timeout(link.timeout.min(CONNECT_LIMIT))?;
+            let connection = client.get_connection_with_timeout(OPTIONAL_WAIT)?;
             connection.set_write_timeout(Some(Duration::from_millis(1)))?;
             RedisResult::Ok(connection)
         };
@@ -172,12 +167,13 @@ async fn settle(consumer: Consumer, ledger: &Ledger) -> RedisResult<()> {
             Err(error) => consumer.stream.redis.report_retry(&error),
         }
     }
-    let is_told = |book: &mut Book| book.outcome(book.acks.is_empty() && book.returns.is_empty());
-    poll_fn(|cx| ledger.watch(&ledger.reader, cx, is_told)).await
+    let until = |is_done: fn(&Book) -> bool| {
+        poll_fn(move |cx| ledger.watch(&ledger.reader, cx, |book| book.outcome(is_done(book))))
+    };
+    // An entry that was not handed back is claimed later anyway.
+    let _returned = timeout(OPTIONAL_WAIT, until(|book| book.returns.is_empty())).await;
+    until(|book| book.acks.is_empty()).await
 }
-
-/// A runtime that shuts down waits for its blocking calls.
-const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 
 impl Source for Deliveries {
     type Item = Delivery;

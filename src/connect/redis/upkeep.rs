@@ -42,8 +42,6 @@ impl Upkeep {
 
     async fn run(&self) -> RedisResult<()> {
         let (ledger, tick) = (&self.ledger, TICK.min(self.renew_every / 2));
-        let has_news = |book: &Book| !book.acks.is_empty() || !book.returns.is_empty();
-        let is_over = |book: &Book| book.reader_is_gone && book.in_work == 0 && !has_news(book);
         let mut reviewed = Instant::now();
         while !is_over(&ledger.book.lock()) {
             let wakes = |book: &mut Book| (has_news(book) || is_over(book)).then_some(());
@@ -85,6 +83,10 @@ impl Upkeep {
 
     /// One exchange is in flight at a time, and what gathers meanwhile goes with the next.
     async fn send(&self, renewals: &[Id]) -> RedisResult<()> {
+        // An outage may outlast the last delivery.
+        if is_over(&self.ledger.book.lock()) {
+            return Ok(());
+        }
         let connection = self.consumer.stream.redis.link.connection().await?;
         let (acks, returns) = {
             let book = self.ledger.book.lock();
@@ -149,6 +151,14 @@ impl Upkeep {
         }
         commands
     }
+}
+
+fn has_news(book: &Book) -> bool {
+    !book.acks.is_empty() || !book.returns.is_empty()
+}
+
+fn is_over(book: &Book) -> bool {
+    book.reader_is_gone && book.in_work == 0 && !has_news(book)
 }
 
 /// Nobody may be left waiting for a task that its runtime has dropped.
