@@ -1,10 +1,7 @@
-use super::prelude::*;
-use crate::core::Credit;
-use crate::operator::step::{Prepared, Step};
+use super::value::Flux;
+use crate::operator::prelude::*;
 use crate::rt::Alarm;
-use std::ops::ControlFlow;
-use std::task::Context;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// # Taking only what will soon be used
 impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
@@ -30,14 +27,46 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// A slow fetch does not lower the cap, but after 16 horizons with no item it is 1 again.
     pub fn just_in_time(self, horizon: Duration) -> Flux<impl Source<Item = T, Error = E>> {
         let clock = Alarm::default();
-        self.step(JustInTime { horizon, clock, cap: 1, round: None, waiting_since: None })
+        let pace = Pace { horizon, clock, cap: 1, round: None, waiting_since: None };
+        self.lift(|source| JustInTime { source, pace })
     }
 }
 
 /// After this many horizons without an item, the last pace says nothing about the next items.
 const IDLE_HORIZONS: u32 = 16;
 
-struct JustInTime {
+pin_project! {
+    struct JustInTime<S> {
+        #[pin]
+        source: S,
+        pace: Pace,
+    }
+}
+
+impl<T, E, S: Source<Item = T, Error = E>> Source for JustInTime<S> {
+    type Item = T;
+    type Error = E;
+
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let this = self.project();
+        let cap =
+            if credit.is_open() { this.pace.cap_while_ready() } else { this.pace.cap_while_busy() };
+        let signal =
+            ready!(this.source.poll_signal(cx, credit.with_demand(credit.demand().min(cap))));
+        if matches!(signal, Signal::Next(..)) {
+            this.pace.count_item();
+        }
+        Poll::Ready(signal)
+    }
+
+    forward!(source: poll_cancel, backlog, accepts_nothing, visit_deadlines);
+}
+
+struct Pace {
     horizon: Duration,
     clock: Alarm,
     cap: usize,
@@ -53,21 +82,22 @@ struct Round {
     taken: usize,
 }
 
-impl JustInTime {
+impl Pace {
     /// How many items fit in the horizon, if `taken` of them need `time`.
-    fn pace(&self, taken: usize, time: Duration) -> usize {
+    fn per_horizon(&self, taken: usize, time: Duration) -> usize {
         let scaled = self.horizon.as_nanos().saturating_mul(taken as u128);
         usize::try_from(scaled / time.as_nanos().max(1)).unwrap_or(UNBOUNDED)
     }
 
-    fn cap_while_ready(&mut self, now: Instant) -> usize {
+    fn cap_while_ready(&mut self) -> usize {
+        let now = self.clock.now();
         let ready_at = *self.waiting_since.get_or_insert(now);
         if let Some(Round { start, taken }) = self.round {
             let is_full = taken >= self.cap;
             if is_full || now - start >= self.horizon {
                 // A source that ran dry has shown only that the consumer can take this many.
                 let least = if is_full { Duration::ZERO } else { self.horizon };
-                let pace = self.pace(taken, (ready_at - start).max(least));
+                let pace = self.per_horizon(taken, (ready_at - start).max(least));
                 (self.cap, self.round) = (pace.clamp(1, self.cap.saturating_mul(2)), None);
             }
         }
@@ -77,31 +107,16 @@ impl JustInTime {
         self.cap
     }
 
-    fn cap_while_busy(&mut self, now: Instant) -> usize {
+    fn cap_while_busy(&mut self) -> usize {
+        let now = self.clock.now();
         self.waiting_since = None;
-        let pace = self.round.map_or(UNBOUNDED, |round| self.pace(round.taken, now - round.start));
+        let pace =
+            self.round.map_or(UNBOUNDED, |round| self.per_horizon(round.taken, now - round.start));
         Some(pace.min(self.cap)).filter(|cap| *cap > 1).unwrap_or(0)
     }
-}
 
-impl<T, E> Step<T, E> for JustInTime {
-    type Item = T;
-    type Error = E;
-
-    fn prepare<'c>(&mut self, _: &mut Context<'_>, credit: Credit<'c>) -> Prepared<'c, E> {
-        let now = self.clock.now();
-        let cap =
-            if credit.is_open() { self.cap_while_ready(now) } else { self.cap_while_busy(now) };
-        ControlFlow::Continue(credit.with_demand(credit.demand().min(cap)))
-    }
-
-    fn item(&mut self, item: T) -> Verdict<T, E> {
+    fn count_item(&mut self) {
         self.waiting_since = None;
         self.round.get_or_insert_with(|| Round { start: self.clock.now(), taken: 0 }).taken += 1;
-        Verdict::Emit(item)
-    }
-
-    fn end(&mut self, end: Result<(), E>) -> Result<(), E> {
-        end
     }
 }

@@ -237,6 +237,7 @@ pub fn operators() -> Vec<Op> {
         f.timestamp().map(|(_, x)| x);
         f.with_clock(t);
         f.prefetch(8), shows = 8, reads = 9;
+        f.just_in_time(ms(10)), shows = 1;
         f.limit_demand(2), shows = 2;
         f.on_backpressure_buffer(4, Overflow::Wait), shows = ALL, reads = 5;
         f.on_backpressure_buffer(4, Overflow::DropOldest), shows = ALL, reads = ALL, lossy;

@@ -169,9 +169,11 @@ fn an_old_server_is_named() {
 #[test]
 fn an_error_of_the_crate_converts_and_a_timeout_stays_one() {
     let late = smol::block_on(timeout(ms(1), std::future::pending::<()>())).unwrap_err();
-    assert!(RedisError::from(late).is_timeout());
+    let late = RedisError::from(late);
+    assert!(late.is_timeout());
+    assert_eq!(Error::from(late).kind(), creditflow::ErrorKind::Timeout);
     let refusal = redis::make_extension_error("OOM".into(), None);
     assert_eq!(RedisError::from(Error::new(refusal)).code(), Some("OOM"));
     let other = RedisError::from(Error::new("no luck"));
-    assert!(!other.is_io_error() && other.to_string().contains("no luck"));
+    assert!(!other.is_timeout() && other.to_string().contains("no luck"));
 }

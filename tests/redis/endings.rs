@@ -93,6 +93,18 @@ fn take_before_or_after_the_acknowledgement() {
 }
 
 #[test]
+fn a_timeout_or_a_task_hop_before_the_acknowledgement() {
+    run_and_exit(async |jobs, ack| {
+        let few = jobs.filter(|job| number(job) < 40).timeout(ms(1000));
+        few.map(ack).drain().await.unwrap_err();
+    });
+    run_and_exit(async |jobs, ack| {
+        let done = jobs.run_on(creditflow::rt::Tokio::current()).take(40);
+        done.map_unordered(16, async |job| ack(after(50, job).await)).drain().await.unwrap();
+    });
+}
+
+#[test]
 fn acknowledgements_after_the_terminal_has_returned() {
     let first = run_and_exit(async |jobs, ack| ack(jobs.first().await.unwrap().unwrap()));
     let collected = run_and_exit(async |jobs, ack| {
@@ -126,7 +138,7 @@ fn an_error_downstream() {
 async fn a_stop_counts_the_page_and_the_unsent_acknowledgements(server: Server) {
     server.add(0..2000);
     let ((stop, stopped), held) = (smol::channel::bounded(1), RefCell::new(Vec::new()));
-    let mut jobs = worker(&server.redis(), "a").open().0.map_err(Error::new).boxed();
+    let mut jobs = worker(&server.redis(), "a").open().0.boxed();
     // It goes on until some entries have been read and not emitted.
     while held.borrow().len() < 3 || server.pending() == held.borrow().len() {
         let job = jobs.next().await.unwrap().unwrap();
@@ -140,7 +152,8 @@ async fn a_stop_counts_the_page_and_the_unsent_acknowledgements(server: Server) 
         std::future::pending::<()>()
     });
     let error = stuck.stop_on(stopped.recv(), ms(50)).drain().await.unwrap_err();
-    assert_eq!(error.downcast_ref(), Some(&Abandoned { items: pending }));
+    assert!(error.is_timeout());
+    assert_eq!(Error::from(error).downcast_ref(), Some(&Abandoned { items: pending }));
 }
 
 async fn a_stop_waits_for_the_server_to_come_back(server: Server) {

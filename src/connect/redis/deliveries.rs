@@ -4,11 +4,10 @@ use super::consumer::Consumer;
 use super::delivery::{Acks, Delivery};
 use super::fetch::Fetcher;
 use super::ledger::{Book, Ledger};
-use super::runtime;
+use super::runtime::{self, within};
 use super::upkeep::Upkeep;
-use crate::core::UNBOUNDED;
 use crate::operator::prelude::*;
-use crate::{Flux, rt, timeout};
+use crate::{Flux, rt};
 use futures_util::future::{BoxFuture, FutureExt};
 use redis::{RedisError, RedisResult};
 use std::future::poll_fn;
@@ -56,6 +55,7 @@ enum Stage {
     Idle,
     Fetching(BoxFuture<'static, RedisResult<()>>),
     Closing(BoxFuture<'static, RedisResult<()>>),
+    Closed,
 }
 
 struct Deliveries {
@@ -107,6 +107,7 @@ impl Deliveries {
             },
             Stage::Unstarted if credit.demand() == 0 => return Poll::Pending,
             Stage::Unstarted => {
+                credit.expect_cleanup();
                 Upkeep::start(&self.fetcher.consumer, ledger.clone())?;
                 self.stage = Stage::Idle;
             }
@@ -125,8 +126,14 @@ impl Deliveries {
 
     /// Drops any read, and gives `end` once the acknowledgements are out.
     fn poll_close(&mut self, cx: &mut Context<'_>, end: RedisResult<()>) -> Poll<RedisResult<()>> {
-        if let Stage::Closing(call) = &mut self.stage {
-            return call.poll_unpin(cx);
+        match &mut self.stage {
+            Stage::Unstarted | Stage::Closed => return Poll::Ready(end),
+            Stage::Closing(call) => {
+                let end = ready!(call.poll_unpin(cx));
+                self.stage = Stage::Closed;
+                return Poll::Ready(end);
+            }
+            Stage::Idle | Stage::Fetching(_) => {}
         }
         self.stop_reading();
         let (consumer, ledger) = (self.fetcher.consumer.clone(), self.fetcher.ledger.clone());
@@ -171,7 +178,7 @@ async fn settle(consumer: Consumer, ledger: &Ledger) -> RedisResult<()> {
         poll_fn(move |cx| ledger.watch(&ledger.reader, cx, |book| book.outcome(is_done(book))))
     };
     // An entry that was not handed back is claimed later anyway.
-    let _returned = timeout(OPTIONAL_WAIT, until(|book| book.returns.is_empty())).await;
+    within(OPTIONAL_WAIT, until(|book| book.returns.is_empty())).await;
     until(|book| book.acks.is_empty()).await
 }
 
@@ -195,7 +202,7 @@ impl Source for Deliveries {
             if !this.fetcher.ledger.book.lock().page.is_empty() {
                 return Poll::Pending;
             }
-            if matches!(this.stage, Stage::Closing(_)) {
+            if matches!(this.stage, Stage::Closing(_) | Stage::Closed) {
                 break Ok(());
             }
             match ready!(this.poll_fetch(cx, credit)) {
@@ -204,6 +211,11 @@ impl Source for Deliveries {
             }
         };
         this.poll_close(cx, end).map(Signal::from)
+    }
+
+    /// A cancel has no error to give. The entries stay pending, and [`Acks::flush`] reports it.
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, _: Credit<'_>) -> Poll<()> {
+        self.get_mut().poll_close(cx, Ok(())).map(drop)
     }
 
     /// The entries that were not emitted, and those whose acknowledgement has not arrived.

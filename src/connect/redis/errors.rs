@@ -1,7 +1,10 @@
 //! What to do about each error, and the errors that the connector makes itself.
 
+use crate::Error;
 use redis::{ErrorKind, RedisError};
+use std::error::Error as StdError;
 use std::io;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Remedy {
@@ -36,14 +39,23 @@ pub fn unexpected(detail: impl ToString) -> RedisError {
     (ErrorKind::UnexpectedReturnType, "unexpected value", detail.to_string()).into()
 }
 
-/// Lets `timeout`, `stop_on` and the like keep a flux's `RedisError`. A timeout answers
-/// [`is_timeout`](RedisError::is_timeout), and a wrapped `RedisError` is unwrapped.
-impl From<crate::Error> for RedisError {
-    fn from(error: crate::Error) -> Self {
-        if error.kind() == crate::ErrorKind::Timeout {
-            return io::Error::new(io::ErrorKind::TimedOut, error).into();
-        }
-        let other = || (ErrorKind::Client, "the flux failed", error.to_string()).into();
-        error.downcast_ref().cloned().unwrap_or_else(other)
+/// Lets `timeout`, `stop_on` and the like keep a flux's `RedisError`. A wrapped `RedisError` comes
+/// back as it was, and a timeout answers [`is_timeout`](RedisError::is_timeout).
+impl From<Error> for RedisError {
+    fn from(error: Error) -> Self {
+        let wrapped = error.downcast_ref().filter(|_| error.kind() == crate::ErrorKind::Other);
+        wrapped.cloned().unwrap_or_else(|| io::Error::from(error).into())
+    }
+}
+
+/// An `Error` that was turned into a `RedisError` comes back with its kind and its cause, such as
+/// the count in [`Abandoned`](crate::Abandoned).
+impl From<RedisError> for Error {
+    fn from(error: RedisError) -> Self {
+        let original = || {
+            let cause = error.source()?.downcast_ref::<Arc<dyn StdError + Send + Sync>>()?;
+            cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref::<Self>().cloned()
+        };
+        original().unwrap_or_else(|| Self::new(error))
     }
 }

@@ -5,10 +5,10 @@ use super::entry::{self, Entry, Id};
 use super::ledger::{Book, Ledger, SUSPECT_FROM};
 use super::link::Expect;
 use super::page_size::PageSize;
+use super::runtime::within;
 use super::stream::Start;
 use super::sweep::{Pending, Sweep};
 use crate::core::sync::{AtomicBool, Lock, Ordering};
-use crate::timeout;
 use redis::{Cmd, RedisResult, Value, cmd};
 use std::collections::HashMap;
 use std::future::poll_fn;
@@ -83,12 +83,12 @@ impl Fetcher {
             let mut book = self.ledger.book.lock();
             (std::mem::take(&mut book.has_returned), book.suspect_since())
         };
-        if has_returned && !plan.retries.is_urgent {
-            plan.retries = Sweep::urgent();
+        if has_returned {
+            plan.retries.rewind();
         }
         let (retries, suspects) = (plan.retries.is_due(), plan.suspects.is_due());
         plan.turn = match plan.turn {
-            turn if plan.retries.is_urgent || retries && matches!(turn, Turn::Retries) => {
+            turn if plan.retries.is_urgent() || retries && matches!(turn, Turn::Retries) => {
                 self.take_over(&mut plan.retries, count, false).await?;
                 Turn::Suspects
             }
@@ -135,8 +135,8 @@ impl Fetcher {
         Ok(Plan {
             joined: Instant::now(),
             turn: Turn::Retries,
-            retries: Sweep::own(),
-            suspects: Sweep::own(),
+            retries: Sweep::first(),
+            suspects: Sweep::first(),
         })
     }
 
@@ -172,7 +172,7 @@ impl Fetcher {
     async fn wait_for_suspect(&self) {
         let is_free = |book: &mut Book| book.suspect_since().is_none().then_some(());
         let free = poll_fn(|cx| self.ledger.watch(&self.ledger.reader, cx, is_free));
-        let _still_busy = timeout(SUSPECT_WAIT, free).await;
+        within(SUSPECT_WAIT, free).await;
     }
 
     /// Claims the next suspects, or the next other entries. The latter sweep also finds the

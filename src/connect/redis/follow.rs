@@ -127,7 +127,5 @@ impl<S: Source> Source for Interruptible<S> {
         self.project().pages.poll_signal(cx, credit)
     }
 
-    fn backlog(&self) -> usize {
-        self.pages.backlog()
-    }
+    forward!(pages: poll_cancel, backlog);
 }

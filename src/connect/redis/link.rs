@@ -2,7 +2,7 @@
 
 use super::entry::decode;
 use super::errors::{Remedy, remedy};
-use super::runtime;
+use super::runtime::{self, within};
 use crate::core::sync::Lock;
 use futures_util::future::{BoxFuture, FutureExt, Shared, WeakShared, maybe_done};
 use redis::aio::{ConnectionLike, MultiplexedConnection};
@@ -221,7 +221,7 @@ async fn unless_silent<T, P: PartialEq>(
     while silent < SLICES {
         let before = progress();
         let slice = if limit == Duration::MAX { limit } else { limit / SLICES };
-        if let Ok(result) = crate::timeout(slice, call.as_mut()).await {
+        if let Some(result) = within(slice, call.as_mut()).await {
             return result;
         }
         silent = if progress() == before { silent + 1 } else { 0 };

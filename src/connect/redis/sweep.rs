@@ -21,32 +21,45 @@ pub struct Pending {
     pub deliveries: u64,
 }
 
+/// What a walk looks for. Each leads to the next, and the last is repeated.
+#[derive(Clone, Copy, PartialEq)]
+enum Target {
+    /// What was left under this consumer's name.
+    Own,
+    HandedBack,
+    Expired,
+}
+
 #[derive(Clone, Copy)]
 pub struct Sweep {
+    target: Target,
     /// When the walk begins or began.
     due: Instant,
-    /// Whether it looks for what was left under this consumer's name, and not for expired leases.
-    is_own: bool,
-    /// Whether it goes ahead of new entries, so that they keep their order.
-    pub is_urgent: bool,
     after: Id,
     /// Whether the last step found all it wanted, so that a short list is likely to do.
     is_dense: bool,
 }
 
 impl Sweep {
-    /// Recovers the entries under this consumer's name, and then goes on to expired leases.
-    pub fn own() -> Self {
-        Self { is_own: true, ..Self::urgent() }
+    pub fn first() -> Self {
+        Self::new(Target::Own, Duration::ZERO)
     }
 
-    pub fn urgent() -> Self {
-        Self { is_urgent: true, ..Self::after_pause(Duration::ZERO) }
+    fn new(target: Target, pause: Duration) -> Self {
+        Self { target, due: Instant::now() + pause, after: Id::default(), is_dense: false }
     }
 
-    fn after_pause(pause: Duration) -> Self {
-        let due = Instant::now() + pause;
-        Self { due, is_own: false, is_urgent: false, after: Id::default(), is_dense: false }
+    /// Goes back for the entries that this consumer has just handed back.
+    pub fn rewind(&mut self) {
+        match self.target {
+            Target::Own => self.after = Id::default(),
+            _ => *self = Self::new(Target::HandedBack, Duration::ZERO),
+        }
+    }
+
+    /// Whether it goes ahead of new entries, so that they keep their order.
+    pub fn is_urgent(&self) -> bool {
+        self.target != Target::Expired
     }
 
     pub fn is_due(&self) -> bool {
@@ -69,11 +82,15 @@ impl Sweep {
         let (redis, expired) = (&consumer.stream.redis, consumer.claim_after.min(NEVER));
         // What has failed since the walk began is not left over. The margin is for rounding.
         let left_over = self.due.elapsed().saturating_sub(Duration::from_millis(5));
-        let idle = if self.is_own { left_over.min(expired) } else { expired };
+        let idle = match self.target {
+            Target::Own => left_over.min(expired),
+            Target::HandedBack => NEVER,
+            Target::Expired => expired,
+        };
         let rows = if self.is_dense { count } else { redis.batch };
         let mut list = consumer.command("XPENDING");
         list.arg("IDLE").arg(idle.as_millis() as u64).arg(format!("({}", self.after)).arg("+");
-        list.arg(rows).arg(self.is_own.then_some(&consumer.name));
+        list.arg(rows).arg((self.target == Target::Own).then_some(&consumer.name));
         let listed: Vec<(Id, Value, u64, u64)> = redis.link.query(&list).await?;
 
         let pending = listed.iter().map(|&(id, _, idle, deliveries)| Pending {
@@ -84,11 +101,12 @@ impl Sweep {
         let found: Vec<_> = pending.filter(wants).take(count).collect();
         self.is_dense = found.len() == count;
         let last_found = found.get(count - 1).map(|last| last.id);
-        match last_found.or(listed.get(rows - 1).map(|row| row.0)) {
-            Some(last) => self.after = last,
-            None if self.is_own => *self = Self::after_pause(Duration::ZERO),
-            None => *self = Self::after_pause(PAUSE.min(expired / 2)),
-        }
+        *self = match (last_found.or(listed.get(rows - 1).map(|row| row.0)), self.target) {
+            (Some(after), _) => Self { after, ..*self },
+            (None, Target::Own) => Self::new(Target::HandedBack, Duration::ZERO),
+            (None, Target::HandedBack) => Self::new(Target::Expired, Duration::ZERO),
+            (None, Target::Expired) => Self::new(Target::Expired, PAUSE.min(expired / 2)),
+        };
         Ok(found)
     }
 }

@@ -5,8 +5,8 @@ use super::consumer::Consumer;
 use super::entry::Id;
 use super::ledger::{Book, Ledger};
 use super::link::{Connection, Expect};
-use super::runtime;
-use crate::{rt, timeout};
+use super::runtime::{self, within};
+use crate::rt;
 use redis::{Cmd, ErrorKind, RedisResult, Value};
 use std::collections::HashSet;
 use std::future::poll_fn;
@@ -45,8 +45,7 @@ impl Upkeep {
         let mut reviewed = Instant::now();
         while !is_over(&ledger.book.lock()) {
             let wakes = |book: &mut Book| (has_news(book) || is_over(book)).then_some(());
-            let _ticked =
-                timeout(tick, poll_fn(|cx| ledger.watch(&ledger.upkeep, cx, wakes))).await;
+            within(tick, poll_fn(|cx| ledger.watch(&ledger.upkeep, cx, wakes))).await;
             let mut renewals = Vec::new();
             if reviewed.elapsed() >= tick {
                 reviewed = Instant::now();
