@@ -115,9 +115,10 @@ fn acknowledgements_after_the_terminal_has_returned() {
 
 #[test]
 fn an_error_downstream() {
-    let work = async |job: Delivery, ack: &dyn Fn(Delivery)| match number(&job) {
-        40 => Err(Error::new("no luck")),
-        n => Ok(ack(after(n % 3 * 5, job).await)),
+    let check =
+        |job: Delivery| if number(&job) == 40 { Err(Error::new("no luck")) } else { Ok(job) };
+    let work = async |job: Delivery, ack: &dyn Fn(Delivery)| {
+        check(after(number(&job) % 3 * 5, job).await).map(ack)
     };
     run_and_exit(async |jobs, ack| {
         drop(jobs.try_for_each(|job| work(job, ack)).await.unwrap_err())
@@ -129,9 +130,7 @@ fn an_error_downstream() {
         jobs.try_map_ordered(8, |job| work(job, ack)).drain().await.unwrap_err();
     });
     run_and_exit(async |jobs, ack| {
-        let checked = jobs
-            .try_map(|job| if number(&job) < 40 { Ok(ack(job)) } else { Err(Error::new("no")) });
-        checked.drain().await.unwrap_err();
+        jobs.try_map(|job| check(job).map(ack)).drain().await.unwrap_err();
     });
 }
 

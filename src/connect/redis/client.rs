@@ -79,9 +79,9 @@ impl Redis {
         Self { observer: Some(Arc::new(look)), ..self }
     }
 
-    /// The same server on a connection of its own.
+    /// The same server on a connection of its own, for use with [`Self::persist`].
     pub(super) fn separate(&self) -> Self {
-        self.clone().with_timeout(self.link.timeout)
+        Self { link: Arc::new(self.link.for_retrying()), ..self.clone() }
     }
 
     pub(super) fn mark_served(&self) {

@@ -22,6 +22,10 @@ pub const BYTES_PER_TIMEOUT: usize = 1 << 20;
 /// closed it, and once a command has been handed over nobody can tell whether it ran.
 const CHECK_AFTER: Duration = Duration::from_millis(10);
 
+/// The same for callers who retry, to whom the check only spares an error. A server's idle timeout
+/// is at least a second.
+const CHECK_BEFORE_RETRYING_AFTER: Duration = Duration::from_millis(900);
+
 /// The commands of a batch that are answered together, so that a long reply shows progress.
 const PART: usize = 16;
 
@@ -29,7 +33,8 @@ type Attempt = BoxFuture<'static, RedisResult<Arc<Connection>>>;
 
 pub struct Link {
     pub client: Client,
-    pub timeout: Duration,
+    timeout: Duration,
+    check_after: Duration,
     state: Lock<State>,
 }
 
@@ -42,7 +47,13 @@ struct State {
 
 impl Link {
     pub fn new(client: Client, timeout: Duration) -> Self {
-        Self { client, timeout, state: Lock::default() }
+        Self { client, timeout, check_after: CHECK_AFTER, state: Lock::default() }
+    }
+
+    /// Another link to the same server, for calls that are safe to repeat.
+    pub fn for_retrying(&self) -> Self {
+        let check_after = CHECK_BEFORE_RETRYING_AFTER;
+        Self { check_after, ..Self::new(self.client.clone(), self.timeout) }
     }
 
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
@@ -54,7 +65,9 @@ impl Link {
         let attempt = {
             let mut state = self.state.lock();
             match &state.current {
-                Some(current) if current.is_fresh() => return Ok(current.clone()),
+                Some(current) if current.has_replied_within(self.check_after) => {
+                    return Ok(current.clone());
+                }
                 _ => self.attempt(&mut state),
             }
         };
@@ -131,8 +144,8 @@ impl Connection {
         })
     }
 
-    fn is_fresh(&self) -> bool {
-        self.last_reply.lock().is_some_and(|at| at.elapsed() < CHECK_AFTER)
+    fn has_replied_within(&self, time: Duration) -> bool {
+        self.last_reply.lock().is_some_and(|at| at.elapsed() < time)
     }
 
     /// A refusal is an answer too.
