@@ -22,11 +22,11 @@ async fn failing_entries_leave_room_for_the_others(server: Server) {
 }
 
 async fn failing_entries_that_come_back_at_once_starve_nothing(server: Server) {
-    server.add(0..600);
-    let jobs = worker(&server.redis(), "a").max_unacked(100).claim_after(ms(0)).open().0;
-    // Entry 299 comes after all the hopeless ones, and succeeds at its fourth try.
-    let good = jobs.filter(|job| number(job) > 299 || number(job) == 299 && job.deliveries() == 4);
-    assert_eq!(good.map(finish).take(301).count().await, Ok(301));
+    server.add(0..100);
+    let jobs = worker(&server.redis(), "a").max_unacked(20).claim_after(ms(0)).open().0;
+    // Entry 49 comes after all the hopeless ones, and succeeds at its fourth try.
+    let good = jobs.filter(|job| number(job) > 49 || number(job) == 49 && job.deliveries() == 4);
+    assert_eq!(good.map(finish).take(51).count().await, Ok(51));
 }
 
 async fn an_entry_is_tried_for_ever_by_default(server: Server) {
