@@ -256,7 +256,11 @@ fn audit(cluster: &Cluster, jobs: u64, history: &[Event]) {
     let (poison, good): (Vec<u64>, Vec<u64>) = (0..jobs).partition(|n| job(*n).1);
     let mut dead = cluster.primary.numbers("dead");
     dead.sort_unstable();
-    assert_eq!(dead, poison, "the dead letters are not the poison");
+    let times_dead = |n: &u64| dead.partition_point(|m| m <= n) - dead.partition_point(|m| m < n);
+    for n in 0..jobs {
+        let expected = usize::from(job(n).1);
+        assert_eq!(times_dead(&n), expected, "dead letters of job {n}: {:?}", runs.get(&n));
+    }
     assert_eq!(cluster.primary.pending(), 0);
 
     // An entry is held for up to 1.25 s before its job starts. A killed process holds nothing.

@@ -13,6 +13,7 @@ on_both_runtimes!(
     one_suspect_is_in_flight_while_new_entries_go_on,
     a_dead_letter_has_the_whole_entry,
     an_entry_that_cannot_be_moved_stays_pending,
+    a_worker_that_stalls_in_a_move_leaves_no_second_dead_letter,
 );
 
 async fn failing_entries_leave_room_for_the_others(server: Server) {
@@ -127,6 +128,22 @@ async fn an_entry_that_cannot_be_moved_stays_pending(server: Server) {
         until(|| server.pending() == 0).await;
     })
     .await;
+    assert_eq!(server.numbers("dead"), [0]);
+}
+
+async fn a_worker_that_stalls_in_a_move_leaves_no_second_dead_letter(server: Server) {
+    server.add(0..1);
+    let consumer = |name| worker(&server.redis(), name).claim_after(ms(10)).dead_letter("dead", 1);
+    let mut stalled = std::pin::pin!(consumer("a").flux().drain());
+    // No reply comes during a poll, so this stops between the claim and the transaction.
+    while !server.calls("XCLAIM").iter().flatten().any(|word| word == "RETRYCOUNT") {
+        server.process.signal("STOP");
+        assert!(futures::poll!(&mut stalled).is_pending());
+        server.process.signal("CONT");
+        sleep(ms(50)).await;
+    }
+    during(consumer("b").flux().drain(), until(|| server.pending() == 0)).await;
+    during(stalled, until(|| !server.calls("XDEL").is_empty())).await;
     assert_eq!(server.numbers("dead"), [0]);
 }
 

@@ -221,7 +221,13 @@ impl Fetcher {
         match Value::Array(replies).extract_error() {
             // The entry stays pending, and must not keep the worker from the others.
             Err(error) if error.code() == Some("OOM") => redis.report_retry(&error),
-            moved => _ = moved?,
+            moved => {
+                let (.., (copy, acked)): (Value, Value, Value, (Id, bool)) = entry::decode(moved?)?;
+                // This worker stalled after its claim, and another has dealt with the entry.
+                if !acked {
+                    redis.link.query::<()>(cmd("XDEL").arg(&to.key).arg(copy)).await?;
+                }
+            }
         }
         Ok(())
     }
