@@ -1,6 +1,6 @@
 //! What a stream holds.
 
-use super::link::{decode, unexpected};
+use super::errors::unexpected;
 use redis::{FromRedisValue, ParsingError, RedisError, RedisResult, RedisWrite};
 use redis::{ToRedisArgs, ToSingleRedisArg, Value};
 use std::fmt;
@@ -46,7 +46,17 @@ impl FromRedisValue for Id {
 
 impl ToRedisArgs for Id {
     fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
-        out.write_arg_fmt(self);
+        // Every acknowledgement writes an id, and `Display` takes several times as long.
+        let (mut text, mut start) = ([b'-'; 42], 42);
+        for mut number in [self.sequence, self.millis] {
+            for _ in 0..=number.checked_ilog10().unwrap_or(0) {
+                start -= 1;
+                text[start] = b'0' + (number % 10) as u8;
+                number /= 10;
+            }
+            start -= 1;
+        }
+        out.write_arg(&text[start + 1..]);
     }
 }
 
@@ -91,18 +101,30 @@ impl Entry {
         let value = self.bytes(name).ok_or_else(|| fail(&"missing"))?;
         T::from_redis_value(Value::BulkString(value.to_vec())).map_err(|error| fail(&error))
     }
+
+    /// The bytes in its fields.
+    pub(super) fn size(&self) -> usize {
+        self.fields().map(|(name, value)| name.len() + value.len()).sum()
+    }
+}
+
+pub fn decode<T: FromRedisValue>(value: Value) -> RedisResult<T> {
+    T::from_redis_value(value).map_err(unexpected)
+}
+
+pub fn one(row: Value) -> RedisResult<Entry> {
+    match pair(row)? {
+        [id, Value::Array(fields)] => Ok(Entry { id: decode(id)?, fields }),
+        other => Err(unexpected(format!("{other:?} is not a stream entry"))),
+    }
 }
 
 /// The entries in a reply to `XRANGE` or `XCLAIM`.
 pub fn listed(reply: Value) -> RedisResult<Vec<Entry>> {
-    let entry = |row| match pair(row)? {
-        [id, Value::Array(fields)] => Ok(Entry { id: decode(id)?, fields }),
-        other => Err(unexpected(format!("{other:?} is not a stream entry"))),
-    };
     let rows = array(reply)?;
     let mut entries = Vec::with_capacity(rows.len());
     for row in rows {
-        entries.push(entry(row)?);
+        entries.push(one(row)?);
     }
     Ok(entries)
 }
