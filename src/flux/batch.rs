@@ -13,6 +13,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=3).chunks(2)), [vec![1, 2], vec![3]]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
     #[doc(alias("buffer"))]
     #[track_caller]
     pub fn chunks(self, size: usize) -> Flux<impl Source<Item = Vec<T>, Error = E>> {
@@ -28,6 +32,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let chunks = at([(0, 1), (5, 2), (30, 3)]).chunks_timeout(9, ms(10));
     /// assert_eq!(timeline(chunks), [(10, vec![1, 2]), (30, vec![3])]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
     #[doc(alias("bufferTimeout"))]
     #[track_caller]
     pub fn chunks_timeout(
@@ -45,6 +53,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(at([(0, 1), (0, 2), (5, 3)]).ready_chunks(9)), [vec![1, 2], vec![3]]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
     #[track_caller]
     pub fn ready_chunks(self, size: usize) -> Flux<impl Source<Item = Vec<T>, Error = E>> {
         self.holding(TimedChunk::new(positive("size", size), None))
@@ -91,6 +103,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let packets = Flux::iter(["ab", "c", "defg"]).chunks_by_weight(3, |text| text.len());
     /// assert_eq!(values(packets), [vec!["ab", "c"], vec!["defg"]]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `max_weight` is 0.
     #[track_caller]
     pub fn chunks_by_weight(
         self,
@@ -119,6 +135,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let expected = [(1, vec!["ab"]), (2, vec!["cd", "e"]), (13, vec!["f"]), (50, vec!["g"])];
     /// assert_eq!(timeline(requests), expected);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` or `max_weight` is 0.
     #[doc(alias("groupedWeightedWithin"))]
     #[track_caller]
     pub fn chunks_by_weight_timeout(
@@ -138,6 +158,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// use creditflow::{testkit::*, *};
     /// assert_eq!(values(Flux::iter(1..=4).sliding(3, 1)), [[1, 2, 3], [2, 3, 4]]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` or `step` is 0.
     #[track_caller]
     pub fn sliding(self, size: usize, step: usize) -> Flux<impl Source<Item = Vec<T>, Error = E>>
     where
@@ -156,6 +180,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let firsts = Flux::iter(1..=5).window(2).flat_map(|window| window.take(1));
     /// assert_eq!(values(firsts), [1, 3, 5]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
     #[track_caller]
     pub fn window(
         self,
@@ -175,6 +203,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let windows = at([(0, 1), (5, 2), (30, 3)]).window_timeout(9, ms(10));
     /// assert_eq!(timeline(windows.try_then(|window| window.count())), [(10, 2), (30, 1)]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
     #[doc(alias("windowTimeout"))]
     #[track_caller]
     pub fn window_timeout(

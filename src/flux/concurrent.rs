@@ -50,6 +50,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter([30, 10]).map_ordered(2, |t| async move { sleep(ms(t)).await; t });
     /// assert_eq!(timeline(calls), [(30, 30), (30, 10)]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn map_ordered<Fut: Future>(
         self,
@@ -71,6 +75,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// });
     /// assert_eq!(outcome(calls), (vec![30], Err(10)));
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn try_map_ordered<U, Fut>(
         self,
@@ -91,6 +99,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter([30, 10]).map_unordered(2, |t| async move { sleep(ms(t)).await; t });
     /// assert_eq!(timeline(calls), [(10, 10), (30, 30)]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn map_unordered<Fut: Future>(
         self,
@@ -112,6 +124,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// });
     /// assert_eq!(outcome(calls), (vec![], Err(10)));
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn try_map_unordered<U, Fut>(
         self,
@@ -136,6 +152,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = jobs.map_by_key(2, |job| job.0, |(key, t)| async move { sleep(ms(t)).await; key });
     /// assert_eq!(timeline(calls), [(10, 'b'), (30, 'a'), (35, 'a')]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn map_by_key<K: Hash + Eq + Clone, Fut: Future>(
         self,
@@ -156,6 +176,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// });
     /// assert_eq!(outcome(calls), (vec![1, 2], Err(3)));
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn try_map_by_key<K: Hash + Eq + Clone, U, Fut>(
         self,
@@ -184,6 +208,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// });
     /// assert_eq!(timeline(tree), [(10, 1), (30, 2), (40, 3), (70, 4), (80, 5)]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[doc(alias("crawl"))]
     #[track_caller]
     pub fn expand_unordered<U, C: IntoIterator<Item = T>, Fut>(
@@ -208,6 +236,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// });
     /// assert_eq!(outcome(chain), (vec![1, 2], Err(3)));
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn try_expand_unordered<U, C: IntoIterator<Item = T>, Fut>(
         self,

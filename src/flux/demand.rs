@@ -18,6 +18,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Verifier::new(script.flux().prefetch(8)).request(1).expect_silence(ms(1));
     /// assert_eq!(script.max_demand(), 8);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `count` is 0.
     #[track_caller]
     pub fn prefetch(self, count: usize) -> Flux<impl Source<Item = T, Error = E>> {
         self.holding(Buffer::prefetch(positive("count", count)))
@@ -31,6 +35,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// Verifier::new(script.flux().limit_demand(8)).request(100).expect_silence(ms(1));
     /// assert_eq!(script.max_demand(), 8);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `max_demand` is 0.
     #[doc(alias("limitRate"))]
     #[track_caller]
     pub fn limit_demand(self, max_demand: usize) -> Flux<impl Source<Item = T, Error = E>> {
@@ -49,6 +57,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let delayed = Flux::iter(1..=3).with_window(2).delay(ms(10));
     /// assert_eq!(timeline(delayed), [(10, 1), (10, 2), (20, 3)]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `window` is 0.
     #[track_caller]
     pub fn with_window(self, window: usize) -> Self {
         self.in_window(positive("window", window))
@@ -61,6 +73,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let newest = Flux::iter(1..=9).on_backpressure_buffer(2, Overflow::DropOldest).delay_each(ms(1));
     /// assert_eq!(values(newest), [1, 8, 9]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
     #[doc(alias("onBackpressureBuffer", "onBackpressureError"))]
     #[track_caller]
     pub fn on_backpressure_buffer(

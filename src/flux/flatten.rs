@@ -10,7 +10,6 @@ use crate::engine::shared::group_by::{Opened, Pipeline, Router};
 use crate::engine::source::iter::Iter;
 use crate::operator::hold::Holding;
 use crate::queue::fanout::Reader;
-use std::fmt::Display;
 use std::hash::Hash;
 
 /// # Flattening
@@ -60,6 +59,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let both = Flux::iter([0, 5]).flat_map_unordered(2, |t| at([(t + 10, t), (t + 20, t)]));
     /// assert_eq!(timeline(both), [(10, 0), (15, 5), (20, 0), (25, 5)]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[doc(alias("flatMap"))]
     #[track_caller]
     pub fn flat_map_unordered<U, I>(
@@ -82,6 +85,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let both = Flux::iter([0, 5]).flat_map_ordered(2, |t| at([(t + 10, t), (t + 20, t)]));
     /// assert_eq!(timeline(both), [(10, 0), (20, 0), (20, 5), (25, 5)]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[doc(alias("flatMapSequential"))]
     #[track_caller]
     pub fn flat_map_ordered<U, I>(
@@ -197,6 +204,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// A new key is an [`Overflow`](crate::ErrorKind::Overflow) while `max_groups` groups all wait for
     /// items. That, or an error from upstream, reaches each group after its backlog, as an [`Error`]
     /// with the same message. The error itself is raised when all have ended.
+    ///
+    /// # Panics
+    ///
+    /// If `max_groups` is 0.
     #[doc(alias("groupBy"))]
     #[track_caller]
     pub fn group_by<K: Hash + Eq + Clone, I>(
@@ -206,7 +217,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         pipeline: impl FnMut(K, Flux<Reader<T>>) -> I,
     ) -> Flux<impl Source<Item = I::Item, Error = E::Wide>>
     where
-        E: Fallible<Wide: Display + From<<I::Error as Fallible>::Wide> + 'static>,
+        E: Fallible<Wide: From<<I::Error as Fallible>::Wide> + 'static>,
         I: Source<Error: Fallible>,
     {
         type Converted<I, X> = MapErr<I, fn(<I as Source>::Error) -> X>;

@@ -9,7 +9,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// pace. Use it behind a source where taking an item starts a lease, such as a job queue.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let mut pages = Vec::new();
     /// let jobs = Flux::paged((), 1..=1000, |(), count| {
     ///     pages.push(count);

@@ -14,6 +14,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter([30, 10]).map(|t| async move { sleep(ms(t)).await; t });
     /// assert_eq!(timeline(calls.buffered(8)), [(30, 30), (30, 10)]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn buffered(self, limit: usize) -> Flux<impl Source<Item = T::Output, Error = E>>
     where
@@ -29,6 +33,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter([30, 10]).map(|t| async move { sleep(ms(t)).await; t });
     /// assert_eq!(timeline(calls.buffer_unordered(8)), [(10, 10), (30, 30)]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn buffer_unordered(self, limit: usize) -> Flux<impl Source<Item = T::Output, Error = E>>
     where

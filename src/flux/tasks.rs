@@ -66,6 +66,10 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// let squares = Flux::iter(1..=3).spawn_ordered(2, rt::Threads, |x| async move { x * x });
     /// assert_eq!(rt::block_on(squares.collect::<Vec<_>>()).unwrap(), [1, 4, 9]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn spawn_ordered<Fut>(
         self,
@@ -88,6 +92,10 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// let squares = Flux::iter(1..=3).spawn_unordered(2, rt::Threads, |x| async move { x * x });
     /// assert_eq!(rt::block_on(squares.fold(0, |sum, x| sum + x)).unwrap(), 14);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[doc(alias("parallel"))]
     #[track_caller]
     pub fn spawn_unordered<Fut>(
@@ -110,6 +118,10 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// let squares = Flux::iter(1..=3).map_blocking_ordered(2, rt::Threads, |x| x * x);
     /// assert_eq!(rt::block_on(squares.collect::<Vec<_>>()).unwrap(), [1, 4, 9]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn map_blocking_ordered<U: Send + 'static>(
         self,
@@ -130,6 +142,10 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// let squares = Flux::iter(1..=3).map_blocking_unordered(2, rt::Threads, |x| x * x);
     /// assert_eq!(rt::block_on(squares.fold(0, |sum, x| sum + x)).unwrap(), 14);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn map_blocking_unordered<U: Send + 'static>(
         self,
@@ -153,6 +169,10 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// });
     /// assert_eq!(rt::block_on(calls.drain()).unwrap_err().kind(), ErrorKind::Other);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn try_spawn_ordered<U: Send + 'static, Fut>(
         self,
@@ -176,6 +196,10 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter(["1", "x"]).try_map_blocking_ordered(2, rt::Threads, parse);
     /// assert_eq!(rt::block_on(calls.drain()).unwrap_err().kind(), ErrorKind::Other);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn try_map_blocking_ordered<U: Send + 'static>(
         self,
@@ -200,6 +224,10 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// });
     /// assert_eq!(rt::block_on(calls.drain()).unwrap_err().kind(), ErrorKind::Other);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn try_spawn_unordered<U: Send + 'static, Fut>(
         self,
@@ -223,6 +251,10 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter(["1", "x"]).try_map_blocking_unordered(2, rt::Threads, parse);
     /// assert_eq!(rt::block_on(calls.drain()).unwrap_err().kind(), ErrorKind::Other);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn try_map_blocking_unordered<U: Send + 'static>(
         self,

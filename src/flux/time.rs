@@ -132,6 +132,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let paced = Flux::iter(1..=4).rate_limit(2, ms(10));
     /// assert_eq!(timeline(paced), [(0, 1), (0, 2), (10, 3), (20, 4)]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `burst` is 0.
     #[doc(alias("throttle"))]
     #[track_caller]
     pub fn rate_limit(

@@ -158,6 +158,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter([30, 10]).map_ok(|t| async move { sleep(ms(t)).await; Ok(t) });
     /// assert_eq!(values(calls.try_buffered(8)), [30, 10]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn try_buffered(self, limit: usize) -> Flux<impl Source<Item = T::Ok, Error = E>>
     where
@@ -173,6 +177,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let calls = Flux::iter([30, 10]).map_ok(|t| async move { sleep(ms(t)).await; Ok(t) });
     /// assert_eq!(values(calls.try_buffer_unordered(8)), [10, 30]);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
     #[track_caller]
     pub fn try_buffer_unordered(self, limit: usize) -> Flux<impl Source<Item = T::Ok, Error = E>>
     where
@@ -188,6 +196,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let chunks = Flux::iter(1..=3).fallible().chain(Flux::error("no")).try_chunks(2);
     /// assert_eq!(outcome(chunks), (vec![vec![1, 2]], Err(TryChunksError(vec![3], "no"))));
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
     #[track_caller]
     pub fn try_chunks(
         self,
@@ -203,6 +215,10 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// let chunks = at([(0, 1), (5, 2)]).fallible().chain(Flux::error("no")).try_ready_chunks(9);
     /// assert_eq!(outcome(chunks), (vec![vec![1]], Err(TryChunksError(vec![2], "no"))));
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
     #[track_caller]
     pub fn try_ready_chunks(
         self,

@@ -16,6 +16,10 @@ impl Flux<Infallible> {
     /// emitter.close();
     /// assert_eq!((values(flux), emitter.dropped()), (vec![4, 5], 3));
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
     #[doc(alias("Sinks", "mpsc"))]
     #[track_caller]
     pub fn channel<T>(capacity: usize, overflow: Overflow) -> (Emitter<T>, Flux<Reader<T>>) {
@@ -36,6 +40,10 @@ impl Flux<Infallible> {
     /// });
     /// assert_eq!(rt::block_on(ticks.nth(20)).unwrap(), Some(20));
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
     #[doc(alias("create", "push", "callbackFlow"))]
     #[track_caller]
     pub fn from_callback<T, G>(

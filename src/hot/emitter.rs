@@ -216,6 +216,10 @@ impl<T> Emitter<T> {
     /// assert_eq!(run(emitter.reserve_many(2)).unwrap().remaining(), 2);
     /// assert_eq!(run(emitter.reserve_many(3)).unwrap_err().reason, Refusal::TooMany);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `count` is 0.
     #[track_caller]
     pub fn reserve_many(
         &self,

@@ -20,6 +20,10 @@ pub struct Share {
 impl Share {
     /// How far the slowest reader may fall behind before it holds the others back. It is a
     /// [window](Flux::with_window) unless set.
+    ///
+    /// # Panics
+    ///
+    /// If `buffer` is 0.
     #[track_caller]
     pub fn buffer(mut self, buffer: usize) -> Self {
         self.buffer = Some(positive("buffer", buffer));
@@ -33,6 +37,10 @@ impl Share {
     }
 
     /// Waits until this many readers have joined, or until the last [`Hub`] handle is dropped.
+    ///
+    /// # Panics
+    ///
+    /// If `readers` is 0.
     #[doc(alias("autoConnect", "refCount"))]
     #[track_caller]
     pub fn start_at(mut self, readers: usize) -> Self {

@@ -36,6 +36,10 @@ impl<T: Clone> SubmissionPublisher<T> {
     }
 
     /// A publisher with a buffer of exactly `capacity` items for each reader.
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
     #[track_caller]
     pub fn with_capacity(capacity: usize) -> Self {
         let emitter = Emitter::new(Fanout::new(), Some(copy_to_all));
@@ -56,12 +60,20 @@ impl<T> SubmissionPublisher<T> {
     }
 
     /// Joins now, with a buffer and a policy of its own.
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
     #[track_caller]
     pub fn flux_with(&self, capacity: usize, overflow: Overflow) -> Flux<Reader<T>> {
         Flux::new(self.fanout().join(positive("capacity", capacity), overflow))
     }
 
     /// [`subscribe`](Publisher::subscribe) with a buffer and a policy of its own.
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
     #[track_caller]
     pub fn subscribe_with(
         &self,

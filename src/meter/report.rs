@@ -15,7 +15,7 @@ const CONSUMER: &str = "(consumer)";
 /// Each meter ends a stage, which takes its name. Put one after each step that may be slow.
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let meters = Meters::new();
 /// let job = Flux::iter(0..400)
 ///     .meter(&meters.named("read"))

@@ -37,6 +37,10 @@ impl Flux<Infallible> {
     /// let publisher = Flux::iter(1..=3).into_publisher(rt::Threads);
     /// assert_eq!(rt::block_on(Flux::from_publisher_with_window(1, publisher).count()).unwrap(), 3);
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `window` is 0.
     #[track_caller]
     pub fn from_publisher_with_window<T: Send + 'static>(
         window: usize,

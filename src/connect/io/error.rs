@@ -7,7 +7,7 @@ use std::fmt;
 /// [`Error::downcast_ref`].
 ///
 /// ```
-/// # use creditflow::{*, testkit::*};
+/// use creditflow::{testkit::*, *};
 /// let error = run(io::read(&b"good\n\xff\n"[..]).lines().drain()).unwrap_err();
 /// assert_eq!(error.to_string(), "line 2 (from byte 5): invalid UTF-8");
 /// let place: &io::FrameError = error.downcast_ref().unwrap();

@@ -52,7 +52,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// that is too long is skipped without being kept.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let lines = values(Flux::just(b"caf\xe9\ntea").line_results());
     /// assert_eq!(lines[0].as_ref().unwrap_err().to_string(), "line 1 (from byte 0): invalid UTF-8");
     /// assert_eq!(lines[1].as_ref().unwrap(), "tea");
@@ -66,7 +66,7 @@ impl<T: AsRef<[u8]>, E: Into<BoxError>, S: Source<Item = T, Error = E>> Flux<S> 
     /// [`line_results`](Self::line_results) of at most `max` bytes, not counting the line break.
     ///
     /// ```
-    /// # use creditflow::{*, testkit::*};
+    /// use creditflow::{testkit::*, *};
     /// let short = Flux::just("one\nthree\ntwo").line_results_up_to(3).filter_map(Result::ok);
     /// assert_eq!(values(short), ["one", "two"]);
     /// ```

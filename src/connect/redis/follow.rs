@@ -18,11 +18,11 @@ impl RedisStream {
     /// complete. The `COUNT` of each read is the demand, up to a [batch](super::Redis::with_batch).
     ///
     /// ```no_run
-    /// # use creditflow::redis::*;
-    /// # async fn run(redis: Redis) -> RedisResult<()> {
-    /// let news = redis.stream("news").read(Start::New);
-    /// news.for_each(|entry| async move { println!("{}", entry.id()) }).await
-    /// # }
+    /// use creditflow::redis::*;
+    /// async fn run(redis: Redis) -> RedisResult<()> {
+    ///     let news = redis.stream("news").read(Start::New);
+    ///     news.for_each(|entry| async move { println!("{}", entry.id()) }).await
+    /// }
     /// ```
     ///
     /// # Errors

@@ -7,7 +7,6 @@ use crate::operator::prelude::*;
 use crate::queue::fanout::{Claim, Lender, Overflow, QueueSender, Reader, Refusal};
 use std::any::Any;
 use std::collections::{HashMap, VecDeque};
-use std::fmt::Display;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -168,7 +167,7 @@ impl<S, T, E, K, F> Router<S, T, E, K, F> {
 impl<S, T, E, K, F> Router<S, T, E, K, F>
 where
     S: Source<Item = T, Error = E>,
-    E: From<Error> + Display + 'static,
+    E: From<Error> + 'static,
     K: Hash + Eq + Clone,
 {
     /// Puts the blocked item into its queue. Is `Pending` if that must wait.
@@ -216,7 +215,7 @@ where
         let echo =
             failure.as_ref().map(|error| match (error as &dyn Any).downcast_ref::<Error>() {
                 Some(error) => error.clone(),
-                None => Error::new(error.to_string()),
+                None => Error::aborted("the input of `group_by` failed"),
             });
         this.groups.inbox.has_failed.store(failure.is_some(), Ordering::Relaxed);
         (*this.failure, *this.is_closed) = (failure, true);
@@ -230,7 +229,7 @@ where
 impl<S, T, E, K, F> Source for Router<S, T, E, K, F>
 where
     S: Source<Item = T, Error = E>,
-    E: From<Error> + Display + 'static,
+    E: From<Error> + 'static,
     K: Hash + Eq + Clone,
     F: FnMut(&T) -> K,
 {
