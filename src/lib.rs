@@ -38,15 +38,14 @@
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/testing.md"), include_str!("../docs/jobs.md"))]
-struct Manual;
-
-#[cfg(doctest)]
-#[doc = concat!(include_str!("../docs/from-futures.md"), include_str!("../docs/cookbook.md"))]
-#[doc = include_str!("../docs/conformance.md")]
-struct RecipesManual;
+#[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/bottlenecks.md")]
-struct BottlenecksManual;
+#[doc = include_str!("../docs/conformance.md")]
+#[doc = include_str!("../docs/cookbook.md")]
+#[doc = include_str!("../docs/from-futures.md")]
+#[doc = include_str!("../docs/jobs.md")]
+#[doc = include_str!("../docs/testing.md")]
+struct Manual;
 
 #[cfg(all(doctest, feature = "http", feature = "io", feature = "tokio"))]
 #[doc = include_str!("../docs/connectors.md")]
