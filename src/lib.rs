@@ -27,7 +27,7 @@
 //! | Executors and clocks | [`rt`] |
 //! | Your own source or operator | [`Flux::generate`], [`operator`], [`Source`] |
 //!
-//! The features `tokio`, `smol` and `async-std` add backends; `io`, `http` and `redis` add
+//! The features `tokio`, `smol`, `async-std` and `wasm` add backends; `io`, `http` and `redis` add
 //! connectors; `testkit` adds virtual time, which the examples in these docs run on; and `tracing`
 //! adds `Flux::log`. None is on by default.
 //!
@@ -35,6 +35,8 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 #![warn(missing_debug_implementations)]
+// What blocks is left out in the browser. The other targets find what is unused everywhere.
+#![cfg_attr(target_os = "unknown", allow(dead_code, unused_imports))]
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]
@@ -68,7 +70,7 @@ mod mono;
 mod push;
 mod queue;
 pub mod rt;
-#[cfg(feature = "testkit")]
+#[cfg(all(feature = "testkit", not(target_os = "unknown")))]
 pub mod testkit;
 
 pub use crate::core::{

@@ -3,7 +3,7 @@ use crate::core::Budget;
 use crate::operator::input::overdue;
 use crate::operator::prelude::*;
 use crate::operator::root::LoopBudget;
-use crate::rt::block_on;
+use crate::rt;
 use futures_core::{FusedFuture, FusedStream, Stream};
 use std::fmt;
 use std::future::poll_fn;
@@ -65,12 +65,13 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// assert_eq!(sum, Ok(6));
     /// ```
     #[doc(alias("toIterable", "toStream"))]
+    #[cfg(not(target_os = "unknown"))]
     pub fn into_blocking_iter(self) -> impl Iterator<Item = Result<T, E>> {
         let mut flux = Box::pin(self);
         std::iter::from_fn(move || {
             match flux.as_mut().poll_next(&mut Context::from_waker(Waker::noop())) {
                 Poll::Ready(next) => next,
-                Poll::Pending => block_on(poll_fn(|cx| flux.as_mut().poll_next(cx))),
+                Poll::Pending => rt::block_on(poll_fn(|cx| flux.as_mut().poll_next(cx))),
             }
         })
     }

@@ -1,7 +1,7 @@
 use super::value::Flux;
 use crate::operator::prelude::*;
-use crate::rt::Alarm;
-use std::time::{Duration, Instant};
+use crate::rt::{Alarm, Instant};
+use std::time::Duration;
 
 /// # Taking only what will soon be used
 impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {

@@ -1,8 +1,7 @@
 use super::prelude::*;
 use crate::engine::source::restart::Restart;
-use crate::rt::Alarm;
+use crate::rt::{Alarm, Instant};
 use std::hash::{BuildHasher, RandomState};
-use std::time::Instant;
 
 /// When, and how soon, [`Flux::retry`] or a [`Limiter`](crate::Limiter) tries again.
 ///
@@ -258,6 +257,9 @@ impl<P> Retry<P> {
     fn pause(&self, retries: usize) -> Duration {
         let doubled = (0..retries.min(128)).fold(self.first, |pause, _| pause.saturating_mul(2));
         let pause = doubled.min(self.cap);
+        // In the browser std has no random keys, and all pages would pause alike.
+        #[cfg(target_os = "unknown")]
+        let retries = (retries, Instant::now());
         let random = (RandomState::new().hash_one(retries) >> 11) as f64 / (1_u64 << 53) as f64;
         let cut = Duration::try_from_secs_f64(pause.as_secs_f64() * self.jitter * random);
         pause.saturating_sub(cut.unwrap_or_default())

@@ -123,6 +123,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     ///
     /// If `limit` is 0.
     #[track_caller]
+    #[cfg(not(target_os = "unknown"))]
     pub fn map_blocking_ordered<U: Send + 'static>(
         self,
         limit: usize,
@@ -147,6 +148,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     ///
     /// If `limit` is 0.
     #[track_caller]
+    #[cfg(not(target_os = "unknown"))]
     pub fn map_blocking_unordered<U: Send + 'static>(
         self,
         limit: usize,
@@ -201,6 +203,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     ///
     /// If `limit` is 0.
     #[track_caller]
+    #[cfg(not(target_os = "unknown"))]
     pub fn try_map_blocking_ordered<U: Send + 'static>(
         self,
         limit: usize,
@@ -256,6 +259,7 @@ impl<T, E: Fallible, S: Source<Item = T, Error = E>> Flux<S> {
     ///
     /// If `limit` is 0.
     #[track_caller]
+    #[cfg(not(target_os = "unknown"))]
     pub fn try_map_blocking_unordered<U: Send + 'static>(
         self,
         limit: usize,
@@ -297,6 +301,7 @@ impl Flux<Infallible> {
     /// std::thread::spawn(move || sender.send(7));
     /// assert_eq!(rt::block_on(Flux::from_blocking_iter(receiver).collect::<Vec<_>>()).unwrap(), [7]);
     /// ```
+    #[cfg(not(target_os = "unknown"))]
     pub fn from_blocking_iter<I>(items: I) -> Flux<impl Source<Item = I::Item, Error = Error>>
     where
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static> + 'static,

@@ -2,8 +2,7 @@ use super::prelude::*;
 use crate::engine::hold::heartbeat::Heartbeat;
 use crate::engine::hold::timed::{Delay, RateLimit, Schedule, Throttle};
 use crate::engine::sequential::timeout::{FirstTimeout, Timeout, TotalTimeout};
-use crate::rt::{Alarm, Clock, Deadline, Override};
-use std::time::Instant;
+use crate::rt::{Alarm, Clock, Deadline, Instant, Override};
 
 /// # Time
 ///

@@ -4,7 +4,7 @@ use super::refused::SubmitError;
 use crate::core::sync::Lock;
 use crate::core::{BoxError, Error, positive};
 use crate::queue::fanout::{Claim, Fanout, Refusal};
-use crate::rt::{block_on, timeout};
+use crate::rt::{self, timeout};
 use futures_util::sink::Sink;
 use std::fmt;
 use std::future::poll_fn;
@@ -166,9 +166,10 @@ impl<T> Emitter<T> {
     /// assert_eq!(rt::block_on(flux.nth(2)).unwrap(), Some(3));
     /// ```
     #[inline]
+    #[cfg(not(target_os = "unknown"))]
     pub fn submit_blocking(&self, item: T) -> Result<(), SubmitError<T>> {
         match self.offer(item) {
-            Err(SubmitError { item, reason: Refusal::Full }) => block_on(self.submit(item)),
+            Err(SubmitError { item, reason: Refusal::Full }) => rt::block_on(self.submit(item)),
             done => done,
         }
     }

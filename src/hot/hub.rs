@@ -3,7 +3,7 @@ use crate::engine::shared::multicast::{HubHandle, Member, Settings};
 use crate::flux::prelude::*;
 use crate::mono::Mono;
 use crate::push::{Publisher, Subscriber, serve};
-use crate::rt::{Executor, Threads};
+use crate::rt::{DefaultExecutor, Executor};
 use std::fmt;
 use std::sync::Arc;
 
@@ -151,7 +151,7 @@ where
         let window = self.window;
         let settings = Settings { buffer: how.buffer.unwrap_or(window), ..how.settings };
         let handle = HubHandle::new(Box::pin(self.erase()), Broadcast::new(how.replay), settings);
-        Hub { handle, window, executor: how.executor.unwrap_or_else(|| Arc::new(Threads)) }
+        Hub { handle, window, executor: how.executor.unwrap_or_else(|| Arc::new(DefaultExecutor)) }
     }
 
     /// Splits the flux into the items that pass `test` and the rest.

@@ -4,7 +4,7 @@ use crate::core::{Error, WINDOW, positive};
 use crate::flux::Flux;
 use crate::push::{Publisher, Subscriber, serve};
 use crate::queue::fanout::{Fanout, Overflow, Reader};
-use crate::rt::{Executor, Threads};
+use crate::rt::{DefaultExecutor, Executor};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -43,7 +43,11 @@ impl<T: Clone> SubmissionPublisher<T> {
     #[track_caller]
     pub fn with_capacity(capacity: usize) -> Self {
         let emitter = Emitter::new(Fanout::new(), Some(copy_to_all));
-        Self { emitter, capacity: positive("capacity", capacity), executor: Arc::new(Threads) }
+        Self {
+            emitter,
+            capacity: positive("capacity", capacity),
+            executor: Arc::new(DefaultExecutor),
+        }
     }
 }
 

@@ -72,6 +72,7 @@ async fn yield_now() {
         if std::mem::replace(&mut yielded, true) {
             return Poll::Ready(());
         }
+        crate::rt::yield_to_page!(cx, crate::rt::PageYield::default());
         cx.waker().wake_by_ref();
         Poll::Pending
     })

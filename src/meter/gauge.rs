@@ -2,10 +2,10 @@
 
 use crate::core::InFlight;
 use crate::core::sync::Lock;
-use crate::rt::Found;
+use crate::rt::{Found, Instant};
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// In recent figures, what happened this many seconds ago counts for 1/e of the present.
 const MEMORY: f64 = 10.0;

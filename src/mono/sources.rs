@@ -78,6 +78,7 @@ impl Mono<Infallible> {
     /// assert_eq!(rt::block_on(Mono::from_blocking(rt::Threads, || 1)).unwrap(), Some(1));
     /// ```
     #[doc(alias("fromCallable"))]
+    #[cfg(not(target_os = "unknown"))]
     pub fn from_blocking<T: Send + 'static>(
         executor: impl Executor,
         call: impl FnOnce() -> T + Send + 'static,

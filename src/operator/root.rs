@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 
 /// The budget of a caller that takes one item at a time. What is left carries over until a poll is
 /// `Pending`, so that a loop over ready items yields too.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct LoopBudget {
     used: u16,
     slice: TimeSlice,
@@ -24,6 +24,7 @@ impl LoopBudget {
         cx: &mut Context<'_>,
         mut poll: impl FnMut(&mut Context<'_>, Credit<'_>) -> Poll<R>,
     ) -> Poll<R> {
+        rt::yield_to_page!(cx, self.slice.page);
         let before = self.used;
         if before as isize >= Budget::FULL {
             self.used = 0;
@@ -54,6 +55,7 @@ impl LoopBudget {
         cx: &mut Context<'_>,
         demand: usize,
     ) -> Poll<Option<Result<S::Item, S::Error>>> {
+        rt::yield_to_page!(cx, self.slice.page);
         let next = self.poll(cx, |cx, credit| credit.pull(source.as_mut(), cx, demand));
         if next.is_ready() { next } else { overdue(source, cx).map(|error| Some(Err(error))) }
     }

@@ -1,9 +1,9 @@
 //! Makes a chain yield by time, and not only by count: 1,024 slow items may take seconds.
 
 use crate::core::{Answer, Budget, Credit, Mark};
-use crate::rt::{self, Deadline};
+use crate::rt::{self, Deadline, Instant};
 use std::task::Context;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How long a poll may work before it yields.
 const SLICE: Duration = Duration::from_millis(1);
@@ -12,23 +12,35 @@ const SLICE: Duration = Duration::from_millis(1);
 ///
 /// A portion starts small and grows while it is quick. From then on the clock is read only now and
 /// then, to see whether the pace has changed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct TimeSlice {
     /// The size of a portion. It is 0 until a terminal's first poll.
     turns: i16,
     /// How many turns pass before a poll is timed.
     untimed: i16,
+    /// Only a terminal uses it.
+    #[cfg(target_os = "unknown")]
+    pub page: rt::PageYield,
 }
 
 impl TimeSlice {
     /// For an operator with a deadline of its own, which a single slow item may pass.
-    pub const TIGHT: Self = Self { turns: 1, untimed: 256 };
+    pub const TIGHT: Self = Self::new(1, 256);
 
     /// For a terminal. A short chain is over before it has read the clock.
-    pub const LOOSE: Self = Self { turns: 0, untimed: 0 };
+    pub const LOOSE: Self = Self::new(0, 0);
 
     /// Times the first item too.
-    pub const TIMED: Self = Self { turns: 1, untimed: 0 };
+    pub const TIMED: Self = Self::new(1, 0);
+
+    const fn new(turns: i16, untimed: i16) -> Self {
+        Self {
+            turns,
+            untimed,
+            #[cfg(target_os = "unknown")]
+            page: rt::PageYield::NEW,
+        }
+    }
 
     /// Polls until `poll` waits of itself, the budget is spent, or the time is up.
     #[inline(always)]
@@ -75,7 +87,9 @@ impl TimeSlice {
         if self.turns > 0 {
             return Some(rt::now());
         }
-        self.turns = if rt::enclosing_deadline() == Deadline::Never { 32 } else { 1 };
+        // A page, like a timeout, cannot wait for 32 slow items.
+        let is_urgent = cfg!(target_os = "unknown") || rt::enclosing_deadline() != Deadline::Never;
+        self.turns = if is_urgent { 1 } else { 32 };
         None
     }
 

@@ -126,6 +126,7 @@ impl<T, U: Subscriber<T>, S: Source<Item = T, Error = Error>> Subscribe<S, T, U>
 
     pub fn drive(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
         let this = self.project();
+        crate::rt::yield_to_page!(cx, this.slice.page);
         let (mut source, session) = (this.source, this.session);
         let pushed = catch_unwind(AssertUnwindSafe(|| {
             session.begin();

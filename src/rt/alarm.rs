@@ -1,10 +1,11 @@
+use super::Instant;
 use super::ambient::Found;
 use super::clock::{SystemClock, Timer};
 use super::timer_home::TimerHome;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// A point in time, or never.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,5 +1,6 @@
 //! Finds the clock that is in force.
 
+use super::Instant;
 use super::clock::Clock;
 use super::timer_home::TimerHome;
 use crate::core::run::Run;
@@ -10,7 +11,6 @@ use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 thread_local! {
     /// The overrides that have been entered, outermost first.

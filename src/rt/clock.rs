@@ -1,6 +1,10 @@
+use super::Instant;
+#[cfg(target_os = "unknown")]
+use super::browser::SystemTimer;
+#[cfg(not(target_os = "unknown"))]
+use super::system_timer::SystemTimer;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 /// A source of time and timers.
 pub trait Clock: Send + Sync + 'static {
@@ -20,26 +24,19 @@ pub trait Timer: Send + Sync {
     fn poll_until(self: Pin<&mut Self>, cx: &mut Context<'_>, deadline: Instant) -> Poll<()>;
 }
 
-/// Real time with no runtime. Its timers share one helper thread, started at first use.
+/// Real time with no runtime. Its timers share one helper thread, started at first use. In the
+/// browser they are JavaScript's.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SystemClock;
 
 impl Clock for SystemClock {
     fn timer(&self) -> Pin<Box<dyn Timer>> {
-        Box::pin(SystemTimer(None))
+        Box::pin(SystemTimer::default())
     }
 }
 
-struct SystemTimer(Option<(Instant, futures_timer::Delay)>);
-
 impl Timer for SystemTimer {
-    fn poll_until(mut self: Pin<&mut Self>, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
-        let left = deadline.saturating_duration_since(Instant::now());
-        let (set, delay) =
-            self.0.get_or_insert_with(|| (deadline, futures_timer::Delay::new(left)));
-        if std::mem::replace(set, deadline) != deadline {
-            delay.reset(left);
-        }
-        Pin::new(delay).poll(cx)
+    fn poll_until(self: Pin<&mut Self>, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
+        self.get_mut().poll(cx, deadline)
     }
 }

@@ -1,3 +1,4 @@
+#[cfg(not(target_os = "unknown"))]
 use super::thread_pool;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub trait Executor: Send + Sync + 'static {
     fn spawn(&self, task: Task);
 
     /// Calls `job` on a thread where blocking is allowed.
+    #[cfg(not(target_os = "unknown"))]
     fn spawn_blocking(&self, job: Job) {
         thread_pool::run(job);
     }
@@ -46,6 +48,7 @@ impl<X: Executor + ?Sized> Executor for Arc<X> {
         (**self).spawn(task);
     }
 
+    #[cfg(not(target_os = "unknown"))]
     fn spawn_blocking(&self, job: Job) {
         (**self).spawn_blocking(job);
     }

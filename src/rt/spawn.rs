@@ -65,6 +65,7 @@ pub(crate) fn detach(executor: &impl Executor, task: impl Future<Output = ()> + 
 }
 
 /// Starts `job` on a thread of `executor` that may block, and lets it run on its own.
+#[cfg(not(target_os = "unknown"))]
 pub(crate) fn detach_blocking(executor: &impl Executor, job: impl FnOnce() + Send + 'static) {
     let inherited = Inherited::capture();
     executor.spawn_blocking(Box::new(move || inherited.enter(job)));
@@ -79,6 +80,7 @@ pub(crate) fn detach_blocking(executor: &impl Executor, job: impl FnOnce() + Sen
 /// let sum = rt::spawn_blocking(&rt::Threads, || 1 + 1);
 /// assert_eq!(rt::block_on(sum).unwrap(), 2);
 /// ```
+#[cfg(not(target_os = "unknown"))]
 pub fn spawn_blocking<T: Send + 'static>(
     executor: &impl Executor,
     call: impl FnOnce() -> T + Send + 'static,

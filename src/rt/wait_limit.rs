@@ -1,5 +1,6 @@
 //! The rule by which a wait times out, for the function and for the operator.
 
+use super::Instant;
 use super::alarm::{Alarm, Deadline};
 use super::timer_home::must_yield;
 use crate::core::Error;
@@ -7,7 +8,7 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How often one wait may start again, so that a call that hangs times out however it is polled.
 const RESTARTS: u8 = 5;

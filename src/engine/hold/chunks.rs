@@ -2,10 +2,10 @@
 
 use crate::operator::hold::Holder;
 use crate::operator::prelude::*;
-use crate::rt::Alarm;
+use crate::rt::{Alarm, Instant};
 use std::collections::VecDeque;
 use std::mem;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// The demand for items behind a demand for batches of `size`, when `held` are already here.
 #[inline]

@@ -1,7 +1,7 @@
 use crate::operator::hold::Holder;
 use crate::operator::prelude::*;
-use crate::rt::Alarm;
-use std::time::{Duration, Instant};
+use crate::rt::{Alarm, Instant};
+use std::time::Duration;
 
 /// Passes items on, and makes one up when none has gone out for a period.
 pub struct Heartbeat<T, F> {

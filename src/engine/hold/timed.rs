@@ -3,9 +3,9 @@
 use crate::core::shrink::pop_front;
 use crate::operator::hold::Holder;
 use crate::operator::prelude::*;
-use crate::rt::{Alarm, Deadline};
+use crate::rt::{Alarm, Deadline, Instant};
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Loses nothing: each item waits in line until `wait` after its arrival.
 pub struct Delay<T> {

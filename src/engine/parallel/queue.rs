@@ -3,10 +3,10 @@
 use crate::core::Error;
 use crate::core::shrink::pop_front;
 use crate::core::sync::{AtomicU64, Lock, Ordering};
+use crate::rt::Instant;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Instant;
 
 /// The number of a call, and its output or what became of it.
 pub type Finished<R> = (u64, Result<R, Error>);

@@ -16,6 +16,7 @@ pub trait Launch<J, R> {
 /// Calls a closure on the executor's blocking threads.
 pub struct Blocking<X, F>(pub X, pub Arc<F>);
 
+#[cfg(not(target_os = "unknown"))]
 impl<X: Executor, J: Send + 'static, R: Send + 'static, F: Fn(J) -> R + Send + Sync + 'static>
     Launch<J, R> for Blocking<X, F>
 {

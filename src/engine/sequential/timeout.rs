@@ -2,8 +2,8 @@ use crate::core::run::noting;
 use crate::operator::input::emit_held;
 use crate::operator::prelude::*;
 use crate::operator::time_slice::TimeSlice;
-use crate::rt::{Alarm, PollStart, WaitLimit};
-use std::time::{Duration, Instant};
+use crate::rt::{Alarm, Instant, PollStart, WaitLimit};
+use std::time::Duration;
 
 pin_project! {
     /// Limits each wait for an item. A wait that has begun goes on under closed credit.

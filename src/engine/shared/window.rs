@@ -7,11 +7,11 @@ use crate::operator::input::emit_held;
 use crate::operator::prelude::*;
 use crate::operator::time_slice::TimeSlice;
 use crate::queue::fanout::{Overflow, QueueSender, Reader};
-use crate::rt::Alarm;
+use crate::rt::{Alarm, Instant};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 struct Cutter<S, T> {
     source: SharedInput<S, Error>,

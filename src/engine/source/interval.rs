@@ -1,7 +1,7 @@
 use crate::operator::prelude::*;
-use crate::rt::{Alarm, Deadline};
+use crate::rt::{Alarm, Deadline, Instant};
 use std::convert::Infallible;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub struct Interval {
     period: Duration,

@@ -52,6 +52,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Producer<S, T, E> {
 
     fn advance(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let this = self.project();
+        crate::rt::yield_to_page!(cx, this.sender.slice.page);
         let (mut input, sender, budget) = (this.input, this.sender, Budget::full());
         if input.is_live() {
             // The consumer must know of a grace before it has an item that it could stall on.

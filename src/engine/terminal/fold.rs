@@ -28,6 +28,7 @@ impl<S: Source, A, F: FnMut(&mut Option<A>, S::Item)> Future for Fold<S, A, F> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
+        crate::rt::yield_to_page!(cx, this.slice.page);
         assert!(this.total.is_some(), "a terminal was polled after it finished");
         let end = match this.source.as_mut().as_pin_mut() {
             Some(mut source) => {

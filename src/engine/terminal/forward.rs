@@ -2,9 +2,9 @@ use crate::core::Budget;
 use crate::operator::input::{deadlines, overdue};
 use crate::operator::prelude::*;
 use crate::operator::time_slice::TimeSlice;
-use crate::rt::{Alarm, Deadline};
+use crate::rt::{Alarm, Deadline, Instant};
 use futures_util::sink::Sink;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How long items stay unflushed while the input is slow but never idle.
 const FLUSH_WAIT: Duration = Duration::from_millis(10);
@@ -91,6 +91,7 @@ impl<T, E, S: Source<Item = T, Error = E>, K: Sink<T, Error = E>> Future for For
     type Output = Result<(), E>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        crate::rt::yield_to_page!(cx, self.as_mut().project().slice.page);
         let budget = Budget::full();
         let fed = self.as_mut().feed(cx, budget.credit());
         let mut this = self.project();

@@ -8,8 +8,9 @@
 use super::cost::{Cost, Excess, REFUSAL_WEIGHT, TARGET};
 use super::pauses::Pauses;
 use super::round::{Attempt, Outcome, Round};
+use crate::rt::Instant;
 use std::f64::consts::LN_2;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const FIRST_LIMIT: usize = 8;
 /// Under this limit a whole slot is too coarse a step, so slots rest for the fraction.

@@ -9,12 +9,12 @@ use super::line::Line;
 use super::rate::Rate;
 use super::round::{Attempt, Outcome};
 use crate::core::sync::Lock;
-use crate::rt::Deadline;
+use crate::rt::{Deadline, Instant};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How long a unit of the rate waits for the caller whose turn it is, which nobody may be polling.
 const PATIENCE: Duration = Duration::from_millis(10);

@@ -3,7 +3,8 @@
 //! One of those may cost a second, so the limit must stay under the point where they begin, and
 //! try it seldom.
 
-use std::time::{Duration, Instant};
+use crate::rt::Instant;
+use std::time::Duration;
 
 /// After a pause the limit does not rise for this many times its length.
 const HOLD: u32 = 30;

@@ -1,7 +1,7 @@
 //! When the next attempt may start under a rate.
 
-use crate::rt::Deadline;
-use std::time::{Duration, Instant};
+use crate::rt::{Deadline, Instant};
+use std::time::Duration;
 
 /// How late a timer may be for the starts that it missed to be made up. Beyond that the caller was
 /// busy, and making up would be a burst.

@@ -4,7 +4,8 @@
 //! favour the quick ones.
 
 use super::cost::{Cost, REFUSAL_WEIGHT};
-use std::time::{Duration, Instant};
+use crate::rt::Instant;
+use std::time::Duration;
 
 /// An attempt that is running.
 #[derive(Clone, Copy)]

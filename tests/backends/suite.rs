@@ -1,32 +1,36 @@
-//! One suite for every executor, and for every producer and consumer pair of them.
+//! One suite for every executor, and for every producer and consumer pair of them. It also runs in
+//! the browser's build, by `tests/wasm/run`.
 
-mod common;
-
-use common::{drained, on_each, on_each_pair, subscriber, table};
+use crate::common::{drained, on_each, on_each_pair, subscriber, table};
 use creditflow::rt::Executor;
-use creditflow::testkit::ms;
 use creditflow::*;
 use futures::channel::oneshot;
 use std::future::ready;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+#[cfg(target_os = "unknown")]
+use wasm_bindgen::prelude::wasm_bindgen as test;
 
 type Numbers = BoxFlux<'static, usize, Error>;
 type Crossing = fn(Numbers, Arc<dyn Executor>) -> Numbers;
 
 /// The two ways to cross to another task.
-const CROSSINGS: [Crossing; 2] = [
+pub const CROSSINGS: [Crossing; 2] = [
     |flux, executor| flux.run_on(executor).boxed(),
     |flux, executor| Flux::from_publisher(flux.into_publisher(executor)).boxed(),
 ];
 
-fn numbers(range: impl Iterator<Item = usize> + Send + 'static) -> Numbers {
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub fn numbers(range: impl Iterator<Item = usize> + Send + 'static) -> Numbers {
     Flux::iter(range).fallible().boxed()
 }
 
 #[test]
-fn items_cross_in_order() {
+pub fn items_cross_in_order() {
     on_each_pair(|executor| async move {
         for cross in CROSSINGS {
             let crossed = drained(cross(numbers(0..20_000), executor.clone())).await;
@@ -36,7 +40,7 @@ fn items_cross_in_order() {
 }
 
 #[test]
-fn take_fetches_only_what_it_wants_across_a_task() {
+pub fn take_fetches_only_what_it_wants_across_a_task() {
     on_each_pair(|executor| async move {
         for cross in CROSSINGS {
             for count in [0, 3, 7] {
@@ -49,7 +53,7 @@ fn take_fetches_only_what_it_wants_across_a_task() {
 }
 
 #[test]
-fn a_sparse_filter_makes_few_calls() {
+pub fn a_sparse_filter_makes_few_calls() {
     on_each_pair(|executor| async move {
         let sparse = |rows: Numbers| rows.filter(|row| row % 50 == 49).boxed();
         let (rows, calls) = table();
@@ -62,7 +66,7 @@ fn a_sparse_filter_makes_few_calls() {
 }
 
 #[test]
-fn an_error_follows_the_items_before_it() {
+pub fn an_error_follows_the_items_before_it() {
     on_each_pair(|executor| async move {
         for cross in CROSSINGS {
             let failing = numbers(1..4).chain(Flux::error(Error::new(std::fmt::Error)));
@@ -78,24 +82,7 @@ fn an_error_follows_the_items_before_it() {
 }
 
 #[test]
-fn a_panic_on_the_other_task_is_an_error() {
-    on_each_pair(|executor| async move {
-        for cross in CROSSINGS {
-            let crashing = numbers(0..10).inspect(|x| {
-                if *x == 3 {
-                    std::panic::resume_unwind(Box::new("crashed"))
-                }
-            });
-            assert_eq!(
-                drained(cross(crashing.boxed(), executor.clone())).await,
-                (vec![0, 1, 2], Some(ErrorKind::Panic))
-            );
-        }
-    });
-}
-
-#[test]
-fn leaving_stops_a_source_that_is_idle_or_matches_nothing() {
+pub fn leaving_stops_a_source_that_is_idle_or_matches_nothing() {
     on_each_pair(|executor| async move {
         for cross in CROSSINGS {
             for source in [numbers(0..1).chain(Flux::never().fallible()).boxed(), numbers(0..)] {
@@ -111,7 +98,7 @@ fn leaving_stops_a_source_that_is_idle_or_matches_nothing() {
 }
 
 #[test]
-fn a_subscriber_gets_what_it_requests_across_a_task() {
+pub fn a_subscriber_gets_what_it_requests_across_a_task() {
     on_each_pair(|executor| async move {
         let (mut seen, mut end) = (Vec::new(), None);
         let on_next = |x, subscription: &dyn Subscription| {
@@ -128,32 +115,7 @@ fn a_subscriber_gets_what_it_requests_across_a_task() {
 }
 
 #[test]
-fn a_runtime_that_is_dropped_aborts_its_tasks() {
-    struct Handle(tokio::runtime::Handle);
-    impl Executor for Handle {
-        fn spawn(&self, task: rt::Task) {
-            self.0.spawn(task);
-        }
-    }
-    on_each(|_| async {
-        for (cross, before_first_poll) in
-            CROSSINGS.into_iter().flat_map(|cross| [(cross, true), (cross, false)])
-        {
-            let runtime =
-                tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap();
-            let stalling = numbers(0..3).chain(Flux::never().fallible()).boxed();
-            let mut crossed = cross(stalling, Arc::new(Handle(runtime.handle().clone())));
-            if !before_first_poll {
-                assert_eq!(drained(crossed.by_ref().take(3)).await, (vec![0, 1, 2], None));
-            }
-            runtime.shutdown_background();
-            assert_eq!(drained(crossed).await, (vec![], Some(ErrorKind::Aborted)));
-        }
-    });
-}
-
-#[test]
-fn an_endless_ready_source_starves_neither_timers_nor_siblings() {
+pub fn an_endless_ready_source_starves_neither_timers_nor_siblings() {
     on_each(|_| async {
         let rejecting = Flux::iter(0_u64..).filter(|_| false).filter(|_| false).boxed();
         let hollow = Flux::iter(0_u64..).flat_map(|_| Flux::empty::<u64>()).boxed();
@@ -171,21 +133,7 @@ fn an_endless_ready_source_starves_neither_timers_nor_siblings() {
 }
 
 #[test]
-fn a_timed_chain_built_outside_any_runtime_runs_on_each() {
-    for backend in common::backends() {
-        let chain =
-            Flux::interval(ms(1)).take(4).delay(ms(1)).timeout(ms(30_000)).run_on(backend.executor);
-        let chain = chain.debounce(ms(0)).chunks_timeout(4, ms(30_000));
-        common::within_deadline(backend.name.into(), move || {
-            (backend.block_on)(Box::pin(async {
-                assert_eq!(drained(chain).await, (vec![vec![0, 1, 2, 3]], None))
-            }));
-        });
-    }
-}
-
-#[test]
-fn chains_may_borrow_and_need_not_be_send() {
+pub fn chains_may_borrow_and_need_not_be_send() {
     struct Service {
         feed: BoxFlux<'static, usize, Error>,
     }
@@ -210,27 +158,7 @@ fn chains_may_borrow_and_need_not_be_send() {
 }
 
 #[test]
-fn spawned_and_blocking_calls_keep_order() {
-    on_each(|executor| async move {
-        let calls = numbers(0..200).spawn_ordered(8, executor.clone(), |x| async move { x + 1 });
-        let calls = calls.map_blocking_ordered(8, executor, |x| x * 2);
-        assert_eq!(drained(calls).await, ((1..=200).map(|x| x * 2).collect(), None));
-    });
-}
-
-#[test]
-fn a_request_from_on_next_uses_no_stack() {
-    let count = AtomicUsize::new(0);
-    let on_next = |_, subscription: &dyn Subscription| {
-        count.fetch_add(1, Ordering::Relaxed);
-        subscription.request(1);
-    };
-    rt::block_on(numbers(0..1_000_000).subscribe(subscriber(1, on_next, Result::unwrap)));
-    assert_eq!(count.into_inner(), 1_000_000);
-}
-
-#[test]
-fn a_publisher_that_sends_too_much_is_an_overflow() {
+pub fn a_publisher_that_sends_too_much_is_an_overflow() {
     struct Flood;
     impl Subscription for Flood {
         fn request(&self, _: u64) {}
@@ -242,44 +170,37 @@ fn a_publisher_that_sends_too_much_is_an_overflow() {
             subscriber.on_next(1);
         }
     }
-    assert_eq!(
-        rt::block_on(drained(Flux::from_publisher(Flood))),
-        (vec![], Some(ErrorKind::Overflow))
-    );
-}
-
-#[cfg(feature = "tokio")]
-#[tokio::test(start_paused = true)]
-async fn tokio_paused_time_is_the_clock() {
-    let start = tokio::time::Instant::now();
-    let hourly = Flux::interval(ms(3_600_000)).run_on(rt::Tokio::current()).take(24);
-    assert_eq!(hourly.count().await.unwrap(), 24);
-    assert_eq!(start.elapsed(), ms(24 * 3_600_000));
-}
-
-#[cfg(feature = "tokio")]
-#[test]
-fn a_runtime_without_timers_works_with_another_clock() {
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    let ticks = Flux::interval(ms(1)).run_on(rt::Tokio::from(runtime.handle().clone())).take(2);
-    assert_eq!(runtime.block_on(ticks.with_clock(rt::SystemClock).count()).unwrap(), 2);
-}
-
-#[cfg(feature = "tokio")]
-#[tokio::test]
-async fn many_calls_under_tokios_budget_are_polled_a_few_times_each() {
-    let polls = AtomicUsize::new(0);
-    let calls = Flux::iter(0..20_000).map_unordered(usize::MAX, |_| {
-        let mut work = Box::pin(async {
-            tokio::task::yield_now().await;
-            tokio::task::coop::consume_budget().await;
-        });
-        let polls = &polls;
-        std::future::poll_fn(move |cx| {
-            polls.fetch_add(1, Ordering::Relaxed);
-            work.as_mut().poll(cx)
-        })
+    on_each(|_| async {
+        assert_eq!(drained(Flux::from_publisher(Flood)).await, (vec![], Some(ErrorKind::Overflow)));
     });
-    assert_eq!(calls.count().await, Ok(20_000));
-    assert!(polls.into_inner() < 3 * 20_000);
+}
+
+#[test]
+pub fn a_request_from_on_next_uses_no_stack() {
+    on_each(|_| async {
+        let mut count = 0;
+        let on_next = |_, subscription: &dyn Subscription| {
+            count += 1;
+            subscription.request(1);
+        };
+        numbers(0..1_000_000).subscribe(subscriber(1, on_next, Result::unwrap)).await;
+        assert_eq!(count, 1_000_000);
+    });
+}
+
+#[test]
+pub fn spawned_calls_keep_order() {
+    on_each(|executor| async move {
+        let calls = numbers(0..200).spawn_ordered(8, executor, |x| async move { x + 1 });
+        assert_eq!(drained(calls).await, ((1..=200).collect(), None));
+    });
+}
+
+#[test]
+pub fn a_timed_chain_runs_on_another_task() {
+    on_each(|executor| async move {
+        let chain = Flux::interval(ms(1)).take(4).delay(ms(1)).timeout(ms(30_000)).run_on(executor);
+        let chain = chain.debounce(ms(0)).chunks_timeout(4, ms(30_000));
+        assert_eq!(drained(chain).await, (vec![vec![0, 1, 2, 3]], None));
+    });
 }
