@@ -55,7 +55,7 @@ impl Share {
         self
     }
 
-    /// Runs push subscribers on `executor`, in place of [`Threads`].
+    /// Runs push subscribers on `executor`, in place of [`Threads`](crate::rt::Threads).
     pub fn executor(mut self, executor: impl Executor) -> Self {
         self.executor = Some(Arc::new(executor));
         self

@@ -52,7 +52,7 @@ impl<T: Clone> SubmissionPublisher<T> {
 }
 
 impl<T> SubmissionPublisher<T> {
-    /// Runs push subscribers on `executor`, in place of [`Threads`]. They never run inside a submit.
+    /// Runs push subscribers on `executor`, in place of [`Threads`](crate::rt::Threads). They never run inside a submit.
     pub fn with_executor(self, executor: impl Executor) -> Self {
         Self { executor: Arc::new(executor), ..self }
     }
