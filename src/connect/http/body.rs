@@ -97,6 +97,7 @@ impl<S: Source> FluxBody<S> {
         chunk: &mut Chunk,
     ) -> Poll<Result<(), Error>> {
         let mut this = self.project();
+        crate::rt::yield_to_page!(cx, this.slice.page);
         let budget = Budget::new(std::mem::replace(this.budget, Budget::FULL));
         let credit = budget.credit().for_run();
         if credit.is_spent() {
