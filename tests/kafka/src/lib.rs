@@ -53,7 +53,7 @@ pub async fn work(
     let handing_over =
         requests.by_ref().for_each(|request| hand_over(request, &partitions, patience));
     let ended = tokio::select! {
-        ended = job.drain() => ended.map_err(Into::into),
+        ended = job.drain() => ended,
         ended = handing_over => ended.map_err(Into::into),
     };
     // The poller now leaves the group, which commits the last positions.
