@@ -14,6 +14,11 @@ pub trait Splitter {
 
     fn next(&mut self) -> Option<Result<Self::Item, Error>>;
 
+    /// A quick form of `next`, which may answer `None` whenever it likes.
+    fn next_plain(&mut self) -> Option<Self::Item> {
+        None
+    }
+
     /// Whether it has bytes that `next` has made nothing of.
     fn has_rest(&self) -> bool;
 
@@ -46,16 +51,13 @@ impl<S, P, U> Decode<S, P, U> {
     }
 }
 
-impl<S, P, U> Source for Decode<S, P, U>
+impl<S, P, U> Decode<S, P, U>
 where
     S: Source<Item: AsRef<[u8]>, Error = Error>,
     P: Splitter<Item = U>,
 {
-    type Item = U;
-    type Error = Error;
-
-    #[inline]
-    fn poll_signal<'c>(
+    #[inline(never)]
+    fn advance<'c>(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         credit: Credit<'c>,
@@ -102,6 +104,31 @@ where
         }
         ready!(input.as_mut().poll_cancel(cx, credit));
         input.poll_end()
+    }
+}
+
+impl<S, P, U> Source for Decode<S, P, U>
+where
+    S: Source<Item: AsRef<[u8]>, Error = Error>,
+    P: Splitter<Item = U>,
+{
+    type Item = U;
+    type Error = Error;
+
+    #[inline(always)]
+    fn poll_signal<'c>(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let this = self.as_mut().project();
+        if let (Some(token), None, Some(splitter)) = (credit.token(), &this.held, this.splitter)
+            && let Some(frame) = splitter.next_plain()
+        {
+            this.widening.emitted_later();
+            return Poll::Ready(Signal::Next(frame, token));
+        }
+        self.advance(cx, credit)
     }
 
     fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {

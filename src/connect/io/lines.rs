@@ -80,7 +80,30 @@ impl Lines {
         }
     }
 
-    #[inline]
+    /// The common case alone, which is small enough to be inlined: a good line that is not the
+    /// first, nor the last of its block.
+    #[inline(always)]
+    fn next_plain_line(&mut self) -> Option<String> {
+        let Block::Text(text) = &self.block else { return None };
+        if self.breaks < 2 || self.count == 0 {
+            return None;
+        }
+        let end = memchr(b'\n', &text.as_bytes()[self.position..])?;
+        let line = &text[self.position..self.position + end];
+        let line = line.strip_suffix('\r').unwrap_or(line);
+        let line = (line.len() <= self.max).then(|| line.to_owned())?;
+        self.pass(end + 1);
+        Some(line)
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, length: usize) {
+        self.count += 1;
+        self.breaks = self.breaks.saturating_sub(1);
+        self.offset += length as u64;
+        self.position += length;
+    }
+
     fn next_line(&mut self) -> Option<Result<String, FrameError>> {
         if self.block.bytes().is_empty() {
             self.take_rest()?;
@@ -95,10 +118,7 @@ impl Lines {
             Some(text) if text.len() <= self.max => Ok(text.to_owned()),
             _ => Err(self.error(end - start)),
         };
-        self.count += 1;
-        self.breaks = self.breaks.saturating_sub(1);
-        self.offset += length as u64;
-        self.position += length;
+        self.pass(length);
         if self.position == self.block.bytes().len() {
             (self.block, self.position) = (Block::EMPTY, 0);
         }
@@ -163,7 +183,11 @@ impl Splitter for Lines {
         self.input_is_complete = true;
     }
 
-    #[inline]
+    #[inline(always)]
+    fn next_plain(&mut self) -> Option<String> {
+        self.next_plain_line()
+    }
+
     fn next(&mut self) -> Option<Result<String, Error>> {
         Some(self.next_line()?.map_err(Error::from))
     }
@@ -191,7 +215,11 @@ impl Splitter for LineResults {
         self.0.finish();
     }
 
-    #[inline]
+    #[inline(always)]
+    fn next_plain(&mut self) -> Option<Self::Item> {
+        self.0.next_plain_line().map(Ok)
+    }
+
     fn next(&mut self) -> Option<Result<Self::Item, Error>> {
         self.0.next_line().map(Ok)
     }
