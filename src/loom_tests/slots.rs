@@ -37,8 +37,8 @@ fn each_wake_is_collected_once_on_one_page_or_two() {
             }
             let mut woken = Vec::new();
             block_on(poll_fn(|cx| {
-                slots.collect();
-                woken.extend(std::iter::from_fn(|| slots.next_woken()));
+                slots.wakes.collect();
+                woken.extend(std::iter::from_fn(|| slots.wakes.next_woken()));
                 if woken.len() >= 2 {
                     return Poll::Ready(());
                 }

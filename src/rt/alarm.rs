@@ -1,6 +1,6 @@
 use super::Instant;
 use super::ambient::Found;
-use super::clock::{SystemClock, Timer};
+use super::clock::{Clock, SystemClock, Timer};
 use super::timer_home::TimerHome;
 use std::fmt;
 use std::pin::Pin;
@@ -60,7 +60,16 @@ pub struct Alarm {
 impl Alarm {
     /// One that runs on real time, and needs no runtime.
     pub(crate) fn real() -> Self {
-        Self { clock: Some(Found::BuiltIn(&SystemClock)), ..Self::default() }
+        Self::on(&SystemClock)
+    }
+
+    pub(super) fn on(clock: &'static dyn Clock) -> Self {
+        Self { clock: Some(Found::BuiltIn(clock)), ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn built_in_clock(&self) -> Option<&'static dyn Clock> {
+        if let Some(Found::BuiltIn(clock)) = self.clock { Some(clock) } else { None }
     }
 
     /// The current time on its clock.

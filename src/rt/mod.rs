@@ -54,6 +54,7 @@ mod clock;
 mod event_loops;
 mod executor;
 mod inherited;
+pub(crate) mod shared_timer;
 #[cfg(feature = "smol")]
 mod smol;
 mod spawn;

@@ -2,6 +2,7 @@
 
 use super::Instant;
 use super::alarm::{Alarm, Deadline};
+use super::shared_timer;
 use super::timer_home::must_yield;
 use crate::core::Error;
 use std::cell::Cell;
@@ -93,6 +94,12 @@ impl WaitLimit {
                 (self.since, self.restarts) = (Some(now), self.restarts + 1);
                 deadline = Deadline::after(now, self.limit);
             }
+        }
+        if let (Deadline::At(due), Some(clock)) = (deadline, self.alarm.built_in_clock())
+            && now < due
+            && shared_timer::request(cx.waker(), clock, now, due)
+        {
+            return Poll::Pending;
         }
         self.alarm.poll_at(cx, now, deadline)
     }

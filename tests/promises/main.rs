@@ -4,6 +4,8 @@
 mod common;
 
 mod bounds;
+#[cfg(feature = "tokio")]
+mod call_deadlines;
 mod cleanup;
 mod endings;
 mod parallel;

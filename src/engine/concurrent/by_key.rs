@@ -101,6 +101,7 @@ where
         *this.started |= credit.demand() > 0;
         let window = if *this.started { (*this.window).max(*this.limit) } else { 0 };
         calls.collect();
+        let mut has_read = false;
         loop {
             let active = calls.len() + results.len();
             let has_slot = active < *this.limit;
@@ -108,7 +109,8 @@ where
                 Some(finished)
             } else if has_slot && let Some((key, item)) = queues.pop() {
                 calls.start(call(item), Some(key))
-            } else if credit.is_open() && !results.is_empty() {
+            } else if credit.is_open() && !results.is_empty() && (has_read || !has_slot) {
+                // A result waits for one read at most, which fills the slot that the last one left.
                 break;
             } else {
                 // Reads ahead only to find work for a free slot.
@@ -117,6 +119,7 @@ where
                     Ask::new(less(credit.demand().max(window), held), has_slot && held < window);
                 let Poll::Ready(Some(item)) = input.as_mut().pull(cx, credit, ask) else { break };
                 queues.push(key_of(&item), item);
+                has_read = true;
                 None
             };
             match finished.and_then(|(key, output)| Some((key?, into_result(output)))) {

@@ -1,9 +1,12 @@
 use super::slots::{Slots, keep_scanning};
 use crate::operator::prelude::*;
+use crate::rt::shared_timer::SharedTimers;
 use std::task::Waker;
 
 /// Futures in flight, each with a tag.
 pub struct Calls<Fut, G> {
+    /// Dropped first, as they hold the wakers of the slots.
+    timers: SharedTimers,
     slots: Slots<Fut>,
     /// By slot. That of a free slot is the default.
     tags: Vec<G>,
@@ -11,7 +14,7 @@ pub struct Calls<Fut, G> {
 
 impl<Fut, G: Default> Calls<Fut, G> {
     pub fn new() -> Self {
-        Self { slots: Slots::new(), tags: Vec::new() }
+        Self { slots: Slots::new(), tags: Vec::new(), timers: SharedTimers::default() }
     }
 
     #[inline]
@@ -32,6 +35,8 @@ impl<Fut, G: Default> Calls<Fut, G> {
     pub fn park(&mut self, cx: &mut Context<'_>) {
         if let Some(moved) = self.slots.compact() {
             self.tags = moved.into_iter().map(|old| std::mem::take(&mut self.tags[old])).collect();
+            // The calls that moved count as woken, and so ask again.
+            self.timers = SharedTimers::default();
         }
         self.slots.park(cx);
     }
@@ -48,11 +53,17 @@ impl<Fut: Future, G: Default> Calls<Fut, G> {
         Some((tag, output))
     }
 
+    /// A free slot, which serves again and again while calls are ready at once.
     #[inline(always)]
-    pub fn vacancy(&mut self) -> Vacancy<'_, Fut> {
+    pub fn vacancy(&mut self) -> Place<'_, Fut> {
         let index = self.slots.vacant();
-        let (slot, cx) = self.slots.get(index);
-        Vacancy(slot, cx.waker())
+        self.place(index)
+    }
+
+    #[inline(always)]
+    fn place(&mut self, index: usize) -> Place<'_, Fut> {
+        let (call, cx) = self.slots.get(index);
+        Place { call, waker: cx.waker(), timers: &mut self.timers, index }
     }
 
     /// Keeps the call that was left in the vacancy.
@@ -68,7 +79,7 @@ impl<Fut: Future, G: Default> Calls<Fut, G> {
     /// wakes itself give way to other tasks.
     #[inline]
     pub fn collect(&mut self) {
-        self.slots.collect();
+        self.slots.wakes.collect();
     }
 
     /// Polls the calls that are lined up until one finishes.
@@ -80,9 +91,8 @@ impl<Fut: Future, G: Default> Calls<Fut, G> {
     ) -> Option<(G, Fut::Output)> {
         let mut fruitless = 0;
         loop {
-            let index = self.slots.next_woken()?;
-            let (slot, mut slot_cx) = self.slots.get(index);
-            if let Some(output) = finished(slot, &mut slot_cx) {
+            let index = self.slots.wakes.next_woken()?;
+            if let Some(output) = self.place(index).poll() {
                 self.slots.release(index);
                 return Some((std::mem::take(&mut self.tags[index]), output));
             }
@@ -105,14 +115,25 @@ pub fn finished<F: Future>(
     Some(output)
 }
 
-/// A free slot, which serves again and again while calls are ready at once.
-pub struct Vacancy<'a, Fut>(Pin<&'a mut Option<Fut>>, &'a Waker);
+/// A slot, with all that it takes to poll its call.
+pub struct Place<'a, Fut> {
+    call: Pin<&'a mut Option<Fut>>,
+    waker: &'a Waker,
+    timers: &'a mut SharedTimers,
+    index: usize,
+}
 
-impl<Fut: Future> Vacancy<'_, Fut> {
+impl<Fut: Future> Place<'_, Fut> {
     /// Polls `call`. If that gives no output, the call must be [kept](Calls::keep).
     #[inline(always)]
     pub fn attempt(&mut self, call: Fut) -> Option<Fut::Output> {
-        self.0.set(Some(call));
-        finished(self.0.as_mut(), &mut Context::from_waker(self.1))
+        self.call.set(Some(call));
+        self.poll()
+    }
+
+    #[inline(always)]
+    fn poll(&mut self) -> Option<Fut::Output> {
+        let poll = || finished(self.call.as_mut(), &mut Context::from_waker(self.waker));
+        self.timers.around(self.index, self.waker, poll)
     }
 }

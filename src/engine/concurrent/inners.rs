@@ -89,8 +89,8 @@ impl<I: Source> Inners<I> {
             self.shown = (credit.demand(), credit.stage());
             (0..self.slots.capacity()).for_each(|index| self.line_up(index));
         }
-        self.slots.collect();
-        while let Some(index) = self.slots.next_woken() {
+        self.slots.wakes.collect();
+        while let Some(index) = self.slots.wakes.next_woken() {
             self.line_up(index);
         }
     }
@@ -116,7 +116,7 @@ impl<I: Source> Inners<I> {
         let (mut turn, mut lapped, mut stopped) = (0, false, None);
         let next = || {
             if turn == line.len() {
-                if slots.is_woken() {
+                if slots.wakes.is_woken() {
                     return None;
                 }
                 (turn, lapped) = (0, true);
@@ -158,11 +158,11 @@ impl<I: Source> Inners<I> {
     #[inline]
     pub fn poll_cancelled(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
         let Some(cancelled) = &mut self.cancelled else { return Poll::Ready(()) };
-        cancelled.collect();
+        cancelled.wakes.collect();
         // Nothing wakes a clean-up that waited for its turn.
         let waited = std::mem::replace(&mut self.cleanup_waited, credit.cleanup_waits());
         let mut unwoken = 0..if waited { cancelled.capacity() } else { 0 };
-        while let Some(index) = unwoken.next().or_else(|| cancelled.next_woken()) {
+        while let Some(index) = unwoken.next().or_else(|| cancelled.wakes.next_woken()) {
             let (slot, mut cx) = cancelled.get(index);
             if slot.as_pin_mut().is_some_and(|inner| inner.poll_cancel(&mut cx, credit).is_ready())
             {

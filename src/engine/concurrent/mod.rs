@@ -9,3 +9,4 @@ pub mod merge;
 pub mod merge_ordered;
 pub mod order;
 pub mod slots;
+mod wake_bits;

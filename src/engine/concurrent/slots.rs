@@ -1,129 +1,31 @@
-//! Reused pinned slots with one wake bit each, so that only what was woken is polled.
+//! Reused pinned slots, each with a waker of its own.
 
+use super::wake_bits::WakeBits;
 use crate::core::shrink::is_oversized;
-use crate::core::sync::{AtomicBool, AtomicU64, Lock, Ordering};
 use crate::rt::TimerHome;
 use std::mem;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Wake, Waker};
-
-const PAGE: usize = u64::BITS as usize;
+use std::task::Context;
 
 pub struct Slots<F> {
     slots: Vec<Slot<F>>,
     /// The free slot that is used next, which heads a list of them.
     spare: Option<usize>,
     len: usize,
-    pages: Vec<Arc<Page>>,
-    inbox: Arc<Inbox>,
-    /// Swapped with the inbox's list, so that neither side allocates.
-    woken_pages: PageList,
-    /// The first slot of the page being worked off, and its bits that are left.
-    woken: (usize, u64),
+    pub wakes: WakeBits,
     /// Where the tasks have set their timers.
     home: TimerHome,
 }
 
 struct Slot<F> {
     task: Pin<Box<Option<F>>>,
-    waker: Waker,
     next_free: Option<usize>,
-}
-
-/// The wake bits of 64 slots.
-struct Page {
-    bits: AtomicU64,
-    /// Whether the page is in the inbox. It is set under the inbox's lock.
-    posted: AtomicBool,
-    index: usize,
-    inbox: Arc<Inbox>,
-}
-
-#[derive(Default)]
-struct Inbox {
-    /// Whether `mail` lists a page. Only a hint: `park` decides under the lock.
-    any_woken: AtomicBool,
-    mail: Lock<Mail>,
-}
-
-#[derive(Default)]
-struct Mail {
-    pages: PageList,
-    parent: Option<Waker>,
-}
-
-/// Page numbers. Most sets have only the first page, whose entry needs no allocation.
-#[derive(Default)]
-struct PageList {
-    has_first: bool,
-    others: Vec<usize>,
-}
-
-impl PageList {
-    #[inline]
-    fn push(&mut self, page: usize) {
-        if page == 0 { self.has_first = true } else { self.others.push(page) }
-    }
-
-    #[inline]
-    fn pop(&mut self) -> Option<usize> {
-        if mem::take(&mut self.has_first) { Some(0) } else { self.others.pop() }
-    }
-
-    #[inline]
-    fn is_empty(&self) -> bool {
-        !self.has_first && self.others.is_empty()
-    }
-}
-
-struct SlotWaker(Arc<Page>, u64);
-
-impl Wake for SlotWaker {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        // `next_woken` clears `posted` and then swaps the bits. If that swap comes first, this
-        // acquires it and sees `posted` cleared; if not, the swap sees this bit.
-        self.0.bits.fetch_or(self.1, Ordering::AcqRel);
-        if !self.0.posted.load(Ordering::Relaxed) {
-            self.0.post();
-        }
-    }
-}
-
-impl Page {
-    #[cold]
-    fn post(&self) {
-        let mut mail = self.inbox.mail.lock();
-        if self.posted.swap(true, Ordering::Relaxed) {
-            return;
-        }
-        mail.pages.push(self.index);
-        self.inbox.any_woken.store(true, Ordering::Relaxed);
-        let parent = mail.parent.take();
-        drop(mail);
-        if let Some(parent) = parent {
-            parent.wake();
-        }
-    }
 }
 
 impl<F> Slots<F> {
     pub fn new() -> Self {
-        let inbox = Arc::default();
-        Self {
-            slots: Vec::new(),
-            spare: None,
-            len: 0,
-            pages: Vec::new(),
-            inbox,
-            woken_pages: PageList::default(),
-            woken: (0, 0),
-            home: TimerHome::default(),
-        }
+        let (slots, wakes, home) = Default::default();
+        Self { slots, spare: None, len: 0, wakes, home }
     }
 
     /// How many slots are in use.
@@ -169,7 +71,7 @@ impl<F> Slots<F> {
         if self.slots[index].task.is_some() {
             let new = other.occupy();
             mem::swap(&mut self.slots[index].task, &mut other.slots[new].task);
-            other.slots[new].waker.wake_by_ref();
+            other.wakes.waker(new).wake_by_ref();
             self.release(index);
         }
     }
@@ -194,26 +96,15 @@ impl<F> Slots<F> {
         if index == 0 {
             self.home = TimerHome::here();
         }
-        if index / PAGE == self.pages.len() {
-            self.slots.reserve(8);
-            let (bits, inbox) = (AtomicU64::new(0), self.inbox.clone());
-            self.pages.push(Arc::new(Page {
-                bits,
-                posted: AtomicBool::new(false),
-                index: index / PAGE,
-                inbox,
-            }));
-        }
-        let waker = Arc::new(SlotWaker(self.pages[index / PAGE].clone(), 1 << (index % PAGE)));
-        self.slots.push(Slot { task: Box::pin(None), waker: waker.into(), next_free: None });
+        self.wakes.add(index);
+        self.slots.push(Slot { task: Box::pin(None), next_free: None });
         index
     }
 
     /// A slot, and the context to poll it with.
     #[inline]
     pub fn get(&mut self, index: usize) -> (Pin<&mut Option<F>>, Context<'_>) {
-        let slot = &mut self.slots[index];
-        (slot.task.as_mut(), Context::from_waker(&slot.waker))
+        (self.slots[index].task.as_mut(), Context::from_waker(self.wakes.waker(index)))
     }
 
     #[inline]
@@ -240,42 +131,6 @@ impl<F> Slots<F> {
         self.slots.iter().filter_map(|slot| (*slot.task).as_ref())
     }
 
-    /// Lines up the pages that were woken, once those from the last time are worked off.
-    #[inline]
-    pub fn collect(&mut self) {
-        if !self.has_woken() && self.is_woken() {
-            let mut mail = self.inbox.mail.lock();
-            self.inbox.any_woken.store(false, Ordering::Relaxed);
-            mem::swap(&mut mail.pages, &mut self.woken_pages);
-            drop(mail);
-            self.woken_pages.others.reverse();
-        }
-    }
-
-    /// Whether a slot has been woken since the last `collect`. It may be out of date.
-    #[inline]
-    pub fn is_woken(&self) -> bool {
-        self.inbox.any_woken.load(Ordering::Relaxed)
-    }
-
-    #[inline]
-    fn has_woken(&self) -> bool {
-        self.woken.1 != 0 || !self.woken_pages.is_empty()
-    }
-
-    /// The next slot that `collect` lined up. It may have been emptied or reused since its wake.
-    #[inline]
-    pub fn next_woken(&mut self) -> Option<usize> {
-        while self.woken.1 == 0 {
-            let page = self.woken_pages.pop()?;
-            self.pages[page].posted.swap(false, Ordering::Relaxed);
-            self.woken = (page * PAGE, self.pages[page].bits.swap(0, Ordering::AcqRel));
-        }
-        let (first, bits) = self.woken;
-        self.woken.1 = bits & (bits - 1);
-        Some(first + bits.trailing_zeros() as usize)
-    }
-
     /// Has the task woken when a slot is, or at once if one is still to be polled.
     pub fn park(&mut self, cx: &mut Context<'_>) {
         if self.len() == 0 {
@@ -283,22 +138,10 @@ impl<F> Slots<F> {
         }
         if mem::replace(&mut self.home, TimerHome::here()) != self.home {
             // The runtime that was left may never fire their timers.
-            self.slots
-                .iter()
-                .filter(|slot| slot.task.is_some())
-                .for_each(|slot| slot.waker.wake_by_ref());
+            let used = (0..self.slots.len()).filter(|index| self.slots[*index].task.is_some());
+            used.for_each(|index| self.wakes.waker(index).wake_by_ref());
         }
-        if self.has_woken() || self.is_woken() {
-            return cx.waker().wake_by_ref();
-        }
-        let waker = cx.waker().clone();
-        let mut mail = self.inbox.mail.lock();
-        if mail.pages.is_empty() {
-            let _stale = mail.parent.replace(waker);
-            return drop(mail);
-        }
-        drop(mail);
-        waker.wake();
+        self.wakes.park(cx);
     }
 }
 

@@ -39,9 +39,9 @@ impl<I: Source<Error = E>, E> Nodes<I, E> {
     /// Polls those ancestors that need it, so that a deep path does not cost a scan for each wait.
     fn park(&mut self, cx: &mut Context<'_>, credit: Credit<'_>) {
         let Some((&last, ancestors)) = self.path.split_last() else { return };
-        self.slots.collect();
+        self.slots.wakes.collect();
         let mut unpolled = ancestors[std::mem::replace(&mut self.idle, ancestors.len())..].iter();
-        while let Some(index) = unpolled.next().copied().or_else(|| self.slots.next_woken()) {
+        while let Some(index) = unpolled.next().copied().or_else(|| self.slots.wakes.next_woken()) {
             let (slot, mut cx) = self.slots.get(index);
             if let Some(ancestor) = slot.as_pin_mut().filter(|_| index != last) {
                 ancestor.poll_closed(&mut cx, credit, 0);
