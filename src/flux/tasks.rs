@@ -1,6 +1,6 @@
 use super::prelude::*;
+use crate::engine::parallel::launch::{Blocking, Launch, Spawning};
 use crate::engine::parallel::map::{Outcome, ParallelMap};
-use crate::engine::parallel::workers::{Blocking, Launch, Spawning};
 use crate::engine::task_hop::Hop;
 use crate::rt::{self, Executor};
 use std::sync::Arc;

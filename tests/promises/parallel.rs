@@ -1,7 +1,7 @@
 //! A parallel map on real threads: what it holds, and what one slow call does to the rest.
 
 use crate::common::{DEADLINE, backends};
-use creditflow::testkit::ms;
+use creditflow::testkit::{VirtualTime, ms};
 use creditflow::*;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
@@ -100,4 +100,28 @@ fn no_call_starts_after_a_drop() {
             (Ok(1000), Err(mpsc::RecvTimeoutError::Disconnected))
         );
     });
+}
+
+#[test]
+fn spawned_calls_are_as_slow_as_the_clock_in_force_says() {
+    let time = VirtualTime::new();
+    let results = Flux::iter(0..400).spawn_ordered(2, time.clone(), |_| sleep(ms(10)));
+    let times: Vec<_> = time.block_on(results.map(|()| time.elapsed()).collect()).unwrap();
+    assert_eq!(times, Vec::from_iter((0..400).map(|n| ms(10 * (n / 2 + 1)))));
+}
+
+#[test]
+fn a_failure_among_quick_calls_follows_all_earlier_results() {
+    for failing in [3, 500, 4001, 9990] {
+        let (mut next, call) =
+            (0, move |x| if x == failing { Err(Error::new("no")) } else { Ok(x) });
+        let results = Flux::iter(0..10_000).fallible::<Error>().try_map_blocking_ordered(
+            3,
+            rt::Threads,
+            call,
+        );
+        let checked = results.inspect(|x| assert_eq!(*x, std::mem::replace(&mut next, x + 1)));
+        let end = rt::block_on(timeout(DEADLINE, checked.drain())).unwrap();
+        assert_eq!((next, end.unwrap_err().to_string()), (failing, "no".to_owned()));
+    }
 }

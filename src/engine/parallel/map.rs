@@ -1,12 +1,13 @@
 //! The map's side: it reads its input into the queue, and emits what the workers hand in.
 
-use super::queue::{Finished, WorkQueue, Worker};
-use super::workers::Launch;
+use super::launch::Launch;
+use super::queue::{Finished, WorkQueue};
+use super::worker::Worker;
 use crate::core::Error;
 use crate::core::shrink::Shrink;
 use crate::engine::concurrent::order::{AsStarted, Order};
 use crate::operator::prelude::*;
-use crate::rt::{Alarm, Deadline};
+use crate::rt::{Alarm, Instant};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,6 +52,8 @@ struct Calls<L, J, R, U, E> {
     /// How many calls and results to hold, at the calls' present cost. It is 0 until a demand.
     depth: usize,
     alarm: Alarm,
+    /// Since when it has waited with no result.
+    waiting_since: Option<Instant>,
 }
 
 impl<S, E, F, L, J, R, U> ParallelMap<S, E, F, L, J, R, U> {
@@ -76,6 +79,7 @@ impl<S, E, F, L, J, R, U> ParallelMap<S, E, F, L, J, R, U> {
             window: window.max(limit),
             depth: 0,
             alarm: Alarm::real(),
+            waiting_since: None,
         };
         Self { input: Input::new(source), prepare, calls }
     }
@@ -112,17 +116,19 @@ impl<L: Launch<J, R>, J, R, U, E: From<Error>> Calls<L, J, R, U, E> {
         state.workers += more;
         drop(state);
         self.unsent.clear();
-        (0..more).for_each(|_| self.launcher.launch(Worker::new(self.queue.clone())));
+        (0..more).for_each(|_| self.launcher.launch(Worker::new(self.queue.clone(), L::NOW)));
     }
 
     /// Takes what has finished, and gives the error that the flux is to end with, if that is new.
     fn collect(&mut self) -> Option<E> {
         let mut state = self.queue.state.lock();
+        state.recall();
         std::mem::swap(&mut state.finished, &mut self.finished);
         self.working = state.workers;
         let cost = state.cost.filter(|_| !self.finished.is_empty());
         drop(state);
         if let Some(cost) = cost {
+            self.waiting_since = None;
             let ahead = (AHEAD.as_nanos() as u64 / cost.max(1)) as usize;
             // It grows step by step, so that a few quick calls do not fill a window with slow ones.
             let most = self.window.min(self.depth.saturating_add(self.finished.len()));
@@ -158,21 +164,21 @@ impl<L: Launch<J, R>, J, R, U, E: From<Error>> Calls<L, J, R, U, E> {
 
     /// Has the task woken when there are results. Says whether some have come meanwhile.
     fn park(&mut self, cx: &mut Context<'_>, is_open: bool) -> bool {
+        // The calls after a result may turn out to be slow, and it must not wait long for those.
+        let is_patient = self.depth / 2 > self.limit
+            && !(is_open && self.alarm.poll_wait(cx, &mut self.waiting_since, AHEAD).is_ready());
         let mut waker = Some(cx.waker().clone());
         let mut state = self.queue.state.lock();
+        let waits_for_more = is_patient && state.jobs.len() > 1;
+        if !waits_for_more {
+            state.recall();
+        }
         if !state.finished.is_empty() {
             return true;
         }
         self.working = state.workers;
-        let waits_for_more = self.depth / 2 > self.limit && state.jobs.len() > 1;
         state.wake_at = if waits_for_more { state.jobs.len() / 2 } else { usize::MAX };
         std::mem::swap(&mut state.map, &mut waker);
-        drop(state);
-        // The calls after a result may turn out to be slow, and it must not wait for those.
-        if waits_for_more && is_open {
-            let soon = Deadline::after(self.alarm.now(), AHEAD);
-            return self.alarm.poll(cx, soon).is_ready();
-        }
         false
     }
 }

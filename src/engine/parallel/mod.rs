@@ -3,6 +3,7 @@
 //! Waking a thread costs more than a small call does. So the map reads ahead by about two
 //! milliseconds of work, and is woken when half of that is done.
 
+pub mod launch;
 pub mod map;
 pub mod queue;
-pub mod workers;
+pub mod worker;

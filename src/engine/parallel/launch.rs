@@ -1,15 +1,18 @@
 //! The two kinds of worker: a blocking job, and a task.
 
-use super::queue::Worker;
+use super::worker::Worker;
 use crate::core::catch;
 use crate::engine::concurrent::calls::finished;
 use crate::operator::prelude::*;
-use crate::rt::{self, Executor};
+use crate::rt::{self, Executor, Instant};
 use std::sync::Arc;
 use std::task::Waker;
 
 /// Starts workers that make an `R` of each `J`.
 pub trait Launch<J, R> {
+    /// The clock that its calls are timed on.
+    const NOW: fn() -> Instant;
+
     fn launch(&self, worker: Worker<J, R>);
 }
 
@@ -20,6 +23,9 @@ pub struct Blocking<X, F>(pub X, pub Arc<F>);
 impl<X: Executor, J: Send + 'static, R: Send + 'static, F: Fn(J) -> R + Send + Sync + 'static>
     Launch<J, R> for Blocking<X, F>
 {
+    /// Blocking calls take real time, even while a test has paused its clock.
+    const NOW: fn() -> Instant = Instant::now;
+
     fn launch(&self, mut worker: Worker<J, R>) {
         let call = self.1.clone();
         rt::detach_blocking(&self.0, move || {
@@ -37,6 +43,8 @@ pub struct Spawning<X>(pub X);
 impl<X: Executor, Fut: Future<Output: Send> + Send + 'static> Launch<Fut, Fut::Output>
     for Spawning<X>
 {
+    const NOW: fn() -> Instant = rt::now;
+
     fn launch(&self, worker: Worker<Fut, Fut::Output>) {
         rt::detach(&self.0, AsyncWorker { call: None, worker, watching: None });
     }
