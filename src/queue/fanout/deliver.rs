@@ -3,24 +3,17 @@
 use super::lane::Lane;
 use super::shared::{Fanout, Refusal, State};
 use super::wakes::Wakes;
+use crate::core::sync::Guard;
 
 impl<T> Fanout<T> {
     /// Gives one of `copies` to each reader, or none to any. `reserved` uses up a claimed slot. A
     /// refusal of `None` means that there were too few copies.
     #[inline(always)]
     pub fn deliver(&self, copies: &mut [Option<T>], reserved: bool) -> Result<(), Option<Refusal>> {
-        if !reserved && self.deliver_if_clear(copies) {
-            return Ok(());
-        }
-        self.deliver_with_checks(copies, reserved).ok_or(None)?.map_err(Some)
-    }
-
-    /// Takes all of `copies`, or none unless it is known that they need no check and no wake.
-    #[inline(always)]
-    fn deliver_if_clear(&self, copies: &mut [Option<T>]) -> bool {
-        let state = &mut *self.state.lock_busy();
-        if state.clear == 0 || state.lanes.len() != copies.len() {
-            return false;
+        let mut guard = self.state.lock_busy();
+        let state = &mut *guard;
+        if reserved || state.clear == 0 || state.lanes.len() != copies.len() {
+            return self.deliver_with_checks(guard, copies, reserved).ok_or(None)?.map_err(Some);
         }
         state.clear -= 1;
         for (lane, copy) in state.lanes.iter_mut().zip(copies) {
@@ -28,17 +21,18 @@ impl<T> Fanout<T> {
                 lane.queue.push(item);
             }
         }
-        true
+        Ok(())
     }
 
     /// What a policy evicts is left in `copies`.
     #[inline(never)]
     fn deliver_with_checks(
         &self,
+        guard: Guard<'_, State<T>>,
         copies: &mut [Option<T>],
         reserved: bool,
     ) -> Option<Result<(), Refusal>> {
-        self.update(|state, wakes| {
+        self.update_under(guard, |state, wakes| {
             if state.live > copies.len() {
                 return None;
             }

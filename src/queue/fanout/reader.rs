@@ -99,15 +99,22 @@ impl<T> Reader<T> {
 
     #[inline]
     fn take(&mut self) -> Option<T> {
-        let item = self.batch.next();
-        if item.is_some() {
-            self.taken += 1;
-            self.progress.taken.store(self.taken, Ordering::Relaxed);
-            if !self.report() {
-                return None;
-            }
+        if self.count_one() { self.batch.next() } else { None }
+    }
+
+    /// Reports the next item of the batch as taken, and says whether it may go out.
+    #[inline]
+    fn count_one(&mut self) -> bool {
+        if self.batch.len() == 0 {
+            return false;
         }
-        item
+        self.taken += 1;
+        self.progress.taken.store(self.taken, Ordering::Relaxed);
+        let may_go = self.report();
+        if !may_go {
+            self.batch.next();
+        }
+        may_go
     }
 
     #[inline]

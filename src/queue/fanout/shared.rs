@@ -160,7 +160,15 @@ impl<T> Fanout<T> {
     /// removes of the user's, to be dropped outside the lock.
     #[inline]
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
-        let mut state = self.lock();
+        self.update_under(self.lock(), change)
+    }
+
+    #[inline]
+    pub(super) fn update_under<R>(
+        &self,
+        mut state: Guard<'_, State<T>>,
+        change: impl FnOnce(&mut State<T>, &mut Wakes) -> R,
+    ) -> R {
         let mut wakes = Wakes::default();
         let live = state.live;
         state.clear = 0;
