@@ -59,6 +59,8 @@ const VARIED: &[Service] = &[
     Service { name: "Refuses beyond 30 in flight, with `Retry-After: 1`", shape: |_| (50, 0.05), refuses: Refuses::Beyond(30), retry_after: Some(1.0), ..PLAIN },
     Service { name: "Down from 40 s to 50 s", shape: |_| (50, 0.05), refuses: Refuses::Between(40.0, 50.0), ..PLAIN },
     Service { name: "10 workers become 200 at 40 s", shape: |at| (step(at, 0.0..40.0, 10, 200), 0.1), ..PLAIN },
+    Service { name: "10 ms becomes 400 ms at 20 s", shape: |at| (20, step(at, 0.0..20.0, 0.01, 0.4)), ..PLAIN },
+    Service { name: "50 ms becomes 100 ms at 40 s", shape: |at| (20, step(at, 0.0..40.0, 0.05, 0.1)), ..PLAIN },
     Service { name: "80 ms becomes 20 ms at 40 s", shape: |at| (20, step(at, 0.0..40.0, 0.08, 0.02)), ..PLAIN },
     Service { name: "20 to 100 workers and back every 30 s", shape: |at| ((60.0 - 40.0 * (at / 30.0 * std::f64::consts::TAU).cos()) as usize, 0.05), ..PLAIN },
     Service { name: "40 ms drifts to 160 ms", shape: |at| (50, 0.04 + at / 1000.0), ..PLAIN },
@@ -75,11 +77,11 @@ const VARIED: &[Service] = &[
 /// These miss the goal. Their bounds are just beyond the worst of 20 seeds.
 #[rustfmt::skip]
 const HARD: &[(Bounds, Service)] = &[
-    ((0.95, 11.0, 0.1), Service { name: "Four clients, starting 10 s apart", clients: 4, ..PLAIN }),
+    ((0.95, 3.5, 0.1), Service { name: "Four clients, starting 10 s apart", clients: 4, ..PLAIN }),
     ((0.9, 2.0, 0.1), Service { name: "1 worker, 20 ms", shape: |_| (1, 0.02), ..PLAIN }),
     ((0.85, 1.5, 0.1), Service { name: "40 workers, 2 s", shape: |_| (40, 2.0), ..PLAIN }),
     ((0.85, 1.5, 0.1), Service { name: "8 workers, 1% take 100 times as long", shape: |_| (8, 0.04), tail: (0.01, 100.0), ..PLAIN }),
-    ((0.9, 1.5, 0.21), Service { name: "A quota of 10 a second, 20 ms", refuses: Refuses::Bucket(10.0, 5.0), ..PLAIN }),
+    ((0.9, 1.5, 0.2), Service { name: "A quota of 10 a second, 20 ms", refuses: Refuses::Bucket(10.0, 5.0), ..PLAIN }),
     ((0.9, 1.5, 0.15), Service { name: "A quota of 100 in each second, 20 ms", refuses: Refuses::Window(100.0), ..PLAIN }),
     ((0.8, 1.5, 0.1), Service { name: "Refuses beyond 5 in flight, with `Retry-After: 1`", shape: |_| (50, 0.05), refuses: Refuses::Beyond(5), retry_after: Some(1.0), ..PLAIN }),
     ((0.8, 1.5, 0.1), Service { name: "A quota of 500 a second, with `Retry-After: 1`", refuses: Refuses::Bucket(500.0, 50.0), retry_after: Some(1.0), ..PLAIN }),

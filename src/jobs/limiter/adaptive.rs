@@ -10,6 +10,7 @@ use super::pauses::Pauses;
 use super::round::{Attempt, Outcome, Round};
 use crate::rt::Instant;
 use std::f64::consts::LN_2;
+use std::ops::Range;
 use std::time::Duration;
 
 const FIRST_LIMIT: usize = 8;
@@ -26,6 +27,9 @@ const PROBE_MARGIN: f64 = 0.22;
 /// A probe's step is flat if the cost falls by less than this share of it. It is small, because
 /// other clients may own most of the queue.
 const LEAST_FALL: f64 = 0.15;
+/// Such a rise of the baseline's ln(latency) may be the queue of other clients, and is taken in
+/// steps. Clients would otherwise outbid each other without end. A greater one is the service's own.
+const DOUBTFUL_RISES: Range<f64> = 0.4..1.3;
 /// Quotas are counted by the second, so a shorter round would see all of its refusals or none.
 const QUOTA_PERIOD: Duration = Duration::from_secs(1);
 
@@ -260,6 +264,10 @@ impl Adaptive {
         } else {
             cost
         };
+        let is_doubtful = DOUBTFUL_RISES.contains(&(found.latency - baseline.latency));
+        let latency =
+            if is_doubtful { baseline.latency + DOUBTFUL_RISES.start } else { found.latency };
+        let found = Cost { latency, ..found };
         let excess = probe.before.cost.over(*self.baseline.insert(found));
         self.limit = (probe.before.limit * (-excess.cut()).exp()).max(reading.limit);
         (self.cuts, self.rounds_since_probe) = (0.0, 0);
