@@ -1,12 +1,13 @@
 use super::prelude::*;
 use crate::engine::combine::many::{CombineMany, Least, Row, Winner};
-use crate::engine::combine::select::{Interleave, Latest, Select};
+use crate::engine::combine::select::{Interleave, Latest, Select, UntilEmpty};
 use crate::engine::combine::with_latest::WithLatest;
 use crate::engine::combine::zip::Zip;
 use crate::engine::concurrent::merge::Merge;
 use crate::engine::lifecycle::take_until::TakeUntil;
 use crate::engine::sequential::chain::{Append, Chain};
 use crate::engine::sequential::flatten::Flatten;
+use crate::engine::source::fixed::Accepted;
 use crate::engine::source::future::Call;
 use crate::engine::source::iter::Iter;
 use crate::engine::source::list::List;
@@ -280,13 +281,13 @@ impl Flux<Infallible> {
         fluxes: impl IntoIterator<Item = I>,
     ) -> Flux<impl Source<Item = Vec<I::Item>, Error = I::Error>> {
         let marked = |(index, flux)| {
-            Flux::new(flux).map(move |item| Some((index, item))).default_if_empty(None)
+            let empty = Flux::new(Accepted(Some(None))).fallible();
+            Flux::new(flux).map(move |item| Some((index, item))).switch_if_empty(empty)
         };
         let fluxes: Vec<_> = fluxes.into_iter().enumerate().map(marked).collect();
         let (mut latest, mut missing) = (vec![None; fluxes.len()], fluxes.len());
-        Flux::merge_all(fluxes).stepped(move |marked: Option<(usize, I::Item)>| {
-            // With one flux empty there will never be a full row.
-            let Some((index, item)) = marked else { return Verdict::End(Ok(())) };
+        let merged = UntilEmpty::new(Merge::all(fluxes));
+        Flux::new(merged).stepped(move |(index, item): (usize, I::Item)| {
             missing -= usize::from(latest[index].replace(item).is_none());
             (missing == 0).then(|| latest.iter().flatten().cloned().collect()).into()
         })

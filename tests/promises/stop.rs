@@ -57,6 +57,19 @@ fn a_stop_visits_the_later_fluxes_of_a_concat() {
 }
 
 #[test]
+fn an_input_that_the_stop_ended_hides_no_accepted_items_of_another() {
+    let late = || accepted(10).delay_each(ms(100)).boxed();
+    assert_eq!(stopped(never().race(late())), (10, Ok(())));
+    assert_eq!(stopped(late().race(never())), (10, Ok(())));
+    assert_eq!(stopped(Flux::race_all([never(), late(), never()])), (10, Ok(())));
+    assert_eq!(stopped(Flux::race_all([never(), never()])), (0, Ok(())));
+    assert_eq!(stopped(never().combine_latest(late())), (0, Err(10)));
+    assert_eq!(stopped(late().combine_latest(never())), (0, Err(10)));
+    assert_eq!(stopped(Flux::combine_latest_all([late(), never(), late()])), (0, Err(20)));
+    assert_eq!(stopped(Flux::combine_latest_all([never(), never()])), (0, Ok(())));
+}
+
+#[test]
 fn a_stop_does_not_swallow_an_error() {
     let failing = accepted(1).try_then(|_| async {
         sleep(ms(50)).await;

@@ -132,7 +132,9 @@ impl<T, E, I: Source<Item = T, Error = E>, C: Choose<T>> CombineMany<I, T, E, C>
                     (0..self.heads.len()).for_each(|index| self.inputs.line_up(index));
                     return self.poll_leftovers(cx, credit).map(Signal::from);
                 }
-                if C::NEEDS_ALL || end.is_err() {
+                // An input that a stop has ended does not win over one with accepted items.
+                let others_may_win = C::IS_RACE && credit.stage().is_draining() && self.missing > 1;
+                if C::NEEDS_ALL && !others_may_win || end.is_err() {
                     return Poll::Ready(end.into());
                 }
                 self.missing -= 1;

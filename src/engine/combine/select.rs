@@ -126,7 +126,14 @@ where
                 _ if this.join.can_go_on(this.left.is_live(), this.right.is_live()) => {
                     idle_sides += 1
                 }
-                _ => return Poll::Ready(Signal::Complete),
+                _ => {
+                    // One side has ended with no value, so the other's items cannot be delivered.
+                    if credit.stage().is_draining() {
+                        credit
+                            .report_abandoned((this.left.backlog() + this.right.backlog()) as u64);
+                    }
+                    return Poll::Ready(Signal::Complete);
+                }
             }
         }
         Poll::Pending
@@ -161,6 +168,51 @@ where
     fn backlog(&self) -> usize {
         self.left.backlog() + self.right.backlog()
     }
+}
+
+pin_project! {
+    /// Ends a merge at its first `None`, which stands for an input that had no item. Under a
+    /// graceful stop, what the others have accepted is then read and counted as abandoned.
+    pub struct UntilEmpty<S, E> {
+        #[pin]
+        input: Input<S, E>,
+        has_leftovers: bool,
+    }
+}
+
+impl<S, E> UntilEmpty<S, E> {
+    pub fn new(source: S) -> Self {
+        Self { input: Input::new(Some(source)), has_leftovers: false }
+    }
+}
+
+impl<T, E, S: Source<Item = Option<T>, Error = E>> Source for UntilEmpty<S, E> {
+    type Item = T;
+    type Error = E;
+
+    fn poll_signal<'c>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        credit: Credit<'c>,
+    ) -> Polled<'c, Self> {
+        let mut this = self.project();
+        if !*this.has_leftovers {
+            match ready!(this.input.as_mut().pull(cx, credit, Ask::like(credit)))
+                .zip(credit.token())
+            {
+                Some((Some(item), token)) => return Poll::Ready(Signal::Next(item, token)),
+                _ if credit.stage().is_draining() => *this.has_leftovers = true,
+                _ => this.input.as_mut().cancel(cx, credit),
+            }
+        }
+        while let Some(item) = ready!(this.input.as_mut().pull(cx, credit, Ask::open(UNBOUNDED))) {
+            credit.report_abandoned(item.is_some().into());
+            ready!(credit.spend(cx));
+        }
+        this.input.poll_end()
+    }
+
+    forward!(input: poll_cancel, backlog);
 }
 
 #[inline]
