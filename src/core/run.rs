@@ -28,19 +28,21 @@ pub fn at_hand<T, E>(
     credit: Credit<'_>,
     each: &mut impl FnMut(T) -> bool,
 ) -> Option<Run<E>> {
-    for count in 0..credit.allowance() {
-        let Some(item) = next() else {
-            credit.charge(count);
-            return None;
-        };
+    let allowance = credit.allowance();
+    let mut left = allowance;
+    let run = loop {
+        let Some(item) = next() else { break None };
+        left -= 1;
         if !each(item) {
-            credit.charge(count + 1);
-            return Some(Run::Paused);
+            break Some(Run::Paused);
         }
-    }
-    credit.charge(credit.allowance());
-    cx.waker().wake_by_ref();
-    Some(Run::Waiting)
+        if left == 0 {
+            cx.waker().wake_by_ref();
+            break Some(Run::Waiting);
+        }
+    };
+    credit.charge(allowance - left);
+    run
 }
 
 impl<E> Run<E> {
@@ -61,13 +63,13 @@ pub fn inlined<T, F: FnMut(T) -> bool>(each: F) -> F {
     each
 }
 
-/// `each`, which also notes that it was given an item.
+/// `each`, which also counts its items. A count makes a tighter loop than a flag does.
 #[inline(always)]
-pub fn noting<T>(had_items: &mut bool, each: &mut impl FnMut(T) -> bool) -> impl FnMut(T) -> bool {
+pub fn counting<T>(items: &mut u64, each: &mut impl FnMut(T) -> bool) -> impl FnMut(T) -> bool {
     inlined(
         #[inline(always)]
         move |item| {
-            *had_items = true;
+            *items += 1;
             each(item)
         },
     )

@@ -208,6 +208,24 @@ impl Credit<'_> {
         self.ask(source, cx, Ask::open(demand))
     }
 
+    /// [`pull`](Self::pull) into an empty place, which stays empty at the end.
+    #[inline(always)]
+    pub(crate) fn pull_into<S: Source>(
+        self,
+        source: Pin<&mut S>,
+        cx: &mut Context<'_>,
+        demand: usize,
+        place: &mut Option<S::Item>,
+    ) -> Poll<Result<(), S::Error>> {
+        match source.poll_signal(cx, self.showing(Ask::open(demand))) {
+            Poll::Ready(Signal::Next(item, _)) => std::mem::forget(place.replace(item)),
+            Poll::Ready(Signal::Error(error)) => return Poll::Ready(Err(error)),
+            Poll::Ready(Signal::Complete) => {}
+            Poll::Pending => return Poll::Pending,
+        }
+        Poll::Ready(Ok(()))
+    }
+
     /// The token of this poll never leaves it.
     #[inline(always)]
     pub(crate) fn ask<S: Source + ?Sized>(

@@ -47,7 +47,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     ///         sleep(ms(t)).await;
     ///     });
     ///     let mut calls = calls.cursor();
-    ///     while let Some(Ok(())) = calls.next().await {
+    ///     while let Some(()) = calls.try_next().await.unwrap() {
     ///         calls.alongside(sleep(ms(100))).await;
     ///     }
     /// });
@@ -87,11 +87,22 @@ pub struct Cursor<S, E> {
 impl<T, E, S: Source<Item = T, Error = E>> Cursor<S, E> {
     /// The next item. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Option<Result<T, E>> {
-        let next = poll_fn(|cx| self.budget.next(self.input.as_mut(), cx, UNBOUNDED)).await;
-        if !matches!(next, Some(Ok(_))) {
+        poll_fn(|cx| {
+            let mut item = None;
+            let end = self.budget.next(self.input.as_mut(), cx, UNBOUNDED, &mut item);
+            if let Some(item) = item {
+                return Poll::Ready(Some(Ok(item)));
+            }
+            let end = ready!(end);
             self.input.as_mut().drop_source();
-        }
-        next
+            Poll::Ready(end.err().map(Err))
+        })
+        .await
+    }
+
+    /// [`next`](Self::next) with the error outermost, for `?`.
+    pub async fn try_next(&mut self) -> Result<Option<T>, E> {
+        self.next().await.transpose()
     }
 
     /// Awaits `future` while the flux's calls, timers and buffers keep running.

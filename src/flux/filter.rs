@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::core::run::Lent;
 use crate::engine::hold::buffer::{SkipLast, Tail};
 use crate::engine::sequential::take::Take;
 use crate::operator::step::Step;
@@ -222,6 +223,7 @@ pub(super) fn key_changes<T, K: PartialEq>(mut key: impl FnMut(&T) -> K) -> impl
     move |item| last.replace(key(item)) != last
 }
 
+#[derive(Default)]
 struct Skip(usize);
 
 impl<T, E> Step<T, E> for Skip {
@@ -241,5 +243,10 @@ impl<T, E> Step<T, E> for Skip {
         }
         self.0 -= 1;
         Verdict::Skip
+    }
+
+    #[inline(always)]
+    fn in_loop<R>(&mut self, run: impl FnOnce(&mut Self) -> R) -> R {
+        run(&mut Lent::from(self).value)
     }
 }

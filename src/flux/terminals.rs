@@ -152,6 +152,9 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`timeout`](Self::timeout), the flush is given up when it has made no progress for as long
     /// again, and for at least a second.
     ///
+    /// The sink must fail with the flux's error type. Convert it with `sink.sink_map_err(Error::new)`,
+    /// from futures' `SinkExt`.
+    ///
     /// ```
     /// use creditflow::{testkit::*, *};
     /// let mut sink = Vec::new();

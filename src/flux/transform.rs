@@ -1,6 +1,8 @@
 use super::prelude::*;
+use crate::core::run::Lent;
 use crate::engine::shared::via_stream::{Items, ViaStream};
 use crate::engine::source::stream::FromStream;
+use crate::operator::step::Step;
 use futures_core::Stream;
 use futures_util::StreamExt;
 
@@ -69,14 +71,7 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// ```
     #[doc(alias("index"))]
     pub fn enumerate(self) -> Flux<impl Source<Item = (usize, T), Error = E>> {
-        fn number<T>() -> impl FnMut(T) -> Option<(usize, T)> {
-            let mut count = 0;
-            move |item| {
-                count += 1;
-                Some((count - 1, item))
-            }
-        }
-        self.mapping(number())
+        self.stepped(Enumerate(0))
     }
 
     /// Pairs each item with the one before it.
@@ -128,5 +123,25 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self.wrap(|source| {
             ViaStream::new(source, |items| FromStream::new(processor(items).map(Ok)))
         })
+    }
+}
+
+#[derive(Default)]
+struct Enumerate(usize);
+
+impl<T, E> Step<T, E> for Enumerate {
+    type Item = (usize, T);
+    const WIDENS: bool = false;
+    const MAY_END: bool = false;
+
+    #[inline]
+    fn item(&mut self, item: T) -> Verdict<(usize, T), E> {
+        self.0 += 1;
+        Verdict::Emit((self.0 - 1, item))
+    }
+
+    #[inline(always)]
+    fn in_loop<R>(&mut self, run: impl FnOnce(&mut Self) -> R) -> R {
+        run(&mut Lent::from(self).value)
     }
 }

@@ -34,6 +34,11 @@ impl<S, E> Input<S, E> {
         }
     }
 
+    /// An input that is never read, but whose clean-up comes before `end`.
+    pub fn unread(source: S, end: Result<(), E>) -> Self {
+        Self::Present { source, state: State::Cancelling, error: end.err() }
+    }
+
     #[inline]
     pub fn is_live(&self) -> bool {
         matches!(self, Self::Present { state: State::Reading | State::Cancelling, .. })

@@ -47,17 +47,19 @@ impl LoopBudget {
         polled
     }
 
-    /// The next item of `source`, or the error of a grace that has passed.
+    /// Puts the next item of `source` into `item`, or gives its end or the error of a grace that has
+    /// passed. An item that went through these layers by value would be copied at each.
     #[inline(always)]
     pub fn next<S: Source>(
         &mut self,
         mut source: Pin<&mut S>,
         cx: &mut Context<'_>,
         demand: usize,
-    ) -> Poll<Option<Result<S::Item, S::Error>>> {
+        item: &mut Option<S::Item>,
+    ) -> Poll<Result<(), S::Error>> {
         rt::yield_to_page!(cx, self.slice.page);
-        let next = self.poll(cx, |cx, credit| credit.pull(source.as_mut(), cx, demand));
-        if next.is_ready() { next } else { overdue(source, cx).map(|error| Some(Err(error))) }
+        let next = self.poll(cx, |cx, credit| credit.pull_into(source.as_mut(), cx, demand, item));
+        if next.is_ready() { next } else { overdue(source, cx).map(Err) }
     }
 }
 

@@ -46,6 +46,13 @@ pub trait Step<T, E> {
     fn complete(&mut self) -> Result<(), E> {
         Ok(())
     }
+
+    /// Runs a loop over items. A counter moves to the stack for it, and so stays in a register.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn in_loop<R>(&mut self, run: impl FnOnce(&mut Self) -> R) -> R {
+        run(self)
+    }
 }
 
 impl<T, U, E, F: FnMut(T) -> Verdict<U, E>> Step<T, E> for F {
@@ -190,18 +197,24 @@ impl<T, E, S: Source<Item = T, Error = E>, P: Step<T, E>, X: ErrorSlot<E>> Sourc
     ) -> Run<E> {
         let (this, mut own_end) = (self.as_mut().project(), None);
         if !(P::MAY_END && *this.is_ending) {
-            let mut step = inlined(
+            let run = this.step.in_loop(
                 #[inline(always)]
-                |item| match this.step.item(item) {
-                    Verdict::Emit(item) => each(item),
-                    Verdict::Skip => true,
-                    Verdict::End(end) => {
-                        own_end = Some(end);
-                        false
-                    }
+                |step| {
+                    let mut each = inlined(
+                        #[inline(always)]
+                        |item| match step.item(item) {
+                            Verdict::Emit(item) => each(item),
+                            Verdict::Skip => true,
+                            Verdict::End(end) => {
+                                own_end = Some(end);
+                                false
+                            }
+                        },
+                    );
+                    this.source.poll_run(cx, credit, &mut each)
                 },
             );
-            match this.source.poll_run(cx, credit, &mut step) {
+            match run {
                 Run::Paused if own_end.is_some() => {}
                 Run::Ended(Ok(())) => return Run::Ended(this.step.complete()),
                 run => return run,

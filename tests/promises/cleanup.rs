@@ -105,6 +105,29 @@ fn releases_finish_innermost_first_before_the_terminal_returns() {
 }
 
 #[test]
+fn an_input_that_is_never_reached_is_released_before_the_terminal_returns() {
+    fn failing() -> Numbers {
+        Flux::error(Error::new("no")).boxed()
+    }
+    let chains: [fn(Numbers) -> Numbers; 6] = [
+        |f| f.take(0).boxed(),
+        |f| failing().chain(f).boxed(),
+        |f| numbers().chain(f).take(3).boxed(),
+        |f| numbers().take(3).switch_if_empty(f).boxed(),
+        |f| Flux::concat([failing(), numbers(), f]).boxed(),
+        |f| Flux::concat([numbers(), f]).take(3).boxed(),
+    ];
+    for (line, chain) in chains.into_iter().enumerate() {
+        let (time, log) = (VirtualTime::new(), Log::default());
+        let unreached = numbers().finally_async(time.clone(), release(&log, "it", 10));
+        let _end = time.block_on(chain(unreached.boxed()).drain());
+        assert_eq!(log.events(), ["it Cancelled"], "line {line}");
+    }
+    let lazy = (0..9).map(|n| if n == 0 { numbers() } else { panic!("flux {n} was made") });
+    assert_eq!(VirtualTime::new().block_on(Flux::concat(lazy).take(3).count()).unwrap(), 3);
+}
+
+#[test]
 fn a_retry_opens_its_resource_again_only_after_the_release() {
     let (time, log) = (VirtualTime::new(), Log::default());
     let attempt = || {

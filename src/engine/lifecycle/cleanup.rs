@@ -1,5 +1,6 @@
 //! Work that runs when a flux is over, however it ended.
 
+use crate::core::run::counting;
 use crate::operator::prelude::*;
 use crate::rt::{self, Executor, Spawned, Task};
 use std::cell::RefCell;
@@ -61,6 +62,19 @@ pub struct Release {
 thread_local! {
     /// While a release drops its source: the releases in that source that an executor took over.
     static INNER_RELEASES: RefCell<Option<Vec<Spawned<()>>>> = const { RefCell::new(None) };
+}
+
+/// Drops sources that were never pinned, and gives the releases that executors took over.
+pub fn drop_with_releases<T>(sources: T) -> Vec<Spawned<()>> {
+    struct Restore(Option<Vec<Spawned<()>>>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            INNER_RELEASES.set(self.0.take());
+        }
+    }
+    let _restore = Restore(INNER_RELEASES.replace(Some(Vec::new())));
+    drop(sources);
+    INNER_RELEASES.take().unwrap_or_default()
 }
 
 impl Release {
@@ -202,14 +216,7 @@ impl<T, E, S: Source<Item = T, Error = E>, A: Action> Source for Finally<S, E, A
     ) -> Run<E> {
         self.announce(credit);
         let (this, mut items) = (self.as_mut().project(), 0);
-        let mut counted = inlined(
-            #[inline(always)]
-            |item| {
-                items += 1;
-                each(item)
-            },
-        );
-        let run = this.input.run(cx, credit, &mut counted);
+        let run = this.input.run(cx, credit, &mut counting(&mut items, each));
         *this.items += items;
         match run {
             Run::Paused => Run::Paused,

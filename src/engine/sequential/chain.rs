@@ -1,15 +1,12 @@
-use crate::core::run::noting;
+use crate::core::run::counting;
 use crate::operator::prelude::*;
 
 /// What follows a source.
 pub trait Sequel<E> {
     type Source: Source;
 
-    /// The source to go on with, given the error, or else whether there were items.
-    fn next(
-        self,
-        end: Result<bool, E>,
-    ) -> Result<Option<Self::Source>, <Self::Source as Source>::Error>;
+    /// The input to go on with, given the error, or else whether there were items.
+    fn next(self, end: Result<bool, E>) -> Input<Self::Source, <Self::Source as Source>::Error>;
 
     /// What a source that has not been reached has accepted.
     fn backlog(&self) -> usize {
@@ -31,8 +28,11 @@ pub struct Append<B> {
 impl<B: Source> Sequel<B::Error> for Append<B> {
     type Source = B;
 
-    fn next(self, end: Result<bool, B::Error>) -> Result<Option<B>, B::Error> {
-        end.map(|had_items| (!(had_items && self.only_if_empty)).then_some(self.source))
+    fn next(self, end: Result<bool, B::Error>) -> Input<B, B::Error> {
+        match end {
+            Ok(had_items) if !(had_items && self.only_if_empty) => Input::new(Some(self.source)),
+            end => Input::unread(self.source, end.map(drop)),
+        }
     }
 
     fn backlog(&self) -> usize {
@@ -51,8 +51,8 @@ pub struct Recover<F>(pub F);
 impl<E, B: Source, F: FnOnce(E) -> B> Sequel<E> for Recover<F> {
     type Source = B;
 
-    fn next(self, end: Result<bool, E>) -> Result<Option<B>, B::Error> {
-        Ok(end.err().map(self.0))
+    fn next(self, end: Result<bool, E>) -> Input<B, B::Error> {
+        Input::new(end.err().map(self.0))
     }
 
     #[inline]
@@ -79,15 +79,14 @@ impl<A, E, Q: Sequel<E, Source = B>, B: Source<Error = X>, X> Chain<A, E, Q, B, 
         Self { first, had_items: false, sequel: Some(sequel), second }
     }
 
-    fn start_second(self: Pin<&mut Self>, end: Result<(), E>) -> Result<(), X> {
+    fn start_second(self: Pin<&mut Self>, end: Result<(), E>) {
         let mut this = self.project();
         if Q::deadline_error().is_none() {
             this.first.drop_source();
         }
         if let Some(sequel) = this.sequel.take() {
-            this.second.set(Input::new(sequel.next(end.map(|()| *this.had_items))?));
+            this.second.set(sequel.next(end.map(|()| *this.had_items)));
         }
-        Ok(())
     }
 }
 
@@ -116,9 +115,7 @@ where
                 Signal::Error(error) => Err(error),
                 Signal::Complete => Ok(()),
             };
-            if let Err(error) = self.as_mut().start_second(end) {
-                return Poll::Ready(Signal::Error(error));
-            }
+            self.as_mut().start_second(end);
         }
         self.project().second.forward(cx, credit)
     }
@@ -130,16 +127,13 @@ where
         credit: Credit<'_>,
         each: &mut impl FnMut(T) -> bool,
     ) -> Run<X> {
-        let (this, mut had_items) = (self.as_mut().project(), false);
-        let run = this.first.forward_run(cx, credit, &mut noting(&mut had_items, each));
-        *this.had_items |= had_items;
-        let started = match run {
+        let (this, mut items) = (self.as_mut().project(), 0);
+        let run = this.first.forward_run(cx, credit, &mut counting(&mut items, each));
+        *this.had_items |= items > 0;
+        match run {
             Run::Paused => return Run::Paused,
             Run::Waiting => return Run::Waiting,
             Run::Ended(end) => self.as_mut().start_second(end),
-        };
-        if started.is_err() {
-            return Run::Ended(started);
         }
         self.project().second.forward_run(cx, credit, each)
     }
@@ -147,8 +141,8 @@ where
     fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
         let mut this = self.project();
         // A source that was never reached may have a clean-up too.
-        if let Some(Ok(second)) = this.sequel.take().map(|sequel| sequel.next(Ok(false))) {
-            this.second.set(Input::new(second));
+        if let Some(sequel) = this.sequel.take() {
+            this.second.set(sequel.next(Ok(false)));
         }
         let first = this.first.poll_cancel(cx, credit);
         ready!(this.second.poll_cancel(cx, credit));

@@ -15,7 +15,11 @@ pin_project! {
 impl<S, E, F> Take<S, E, F> {
     #[inline]
     pub fn new(source: Option<S>, left: usize, is_last: F) -> Self {
-        Self { input: Input::new(source.filter(|_| left > 0)), left, is_last }
+        let input = match source {
+            Some(source) if left == 0 => Input::unread(source, Ok(())),
+            source => Input::new(source),
+        };
+        Self { input, left, is_last }
     }
 }
 

@@ -1,4 +1,4 @@
-use crate::core::run::noting;
+use crate::core::run::counting;
 use crate::operator::input::emit_held;
 use crate::operator::prelude::*;
 use crate::operator::time_slice::TimeSlice;
@@ -29,7 +29,7 @@ impl<S, T, E, F> Timeout<S, T, E, F> {
 
 impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce(Duration) -> E> Timeout<S, T, E, F> {
     /// The input has nothing.
-    #[inline]
+    #[inline(never)]
     fn wait<A: Answer<E>>(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -113,9 +113,9 @@ impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce(Duration) -> E> Source
         let (mut this, mut had_items) = (self.as_mut().project(), false);
         let start = this.wait.before_poll();
         let run = this.slice.poll(cx, credit, |cx| {
-            let mut any = false;
-            let run = this.input.as_mut().forward_run(cx, credit, &mut noting(&mut any, each));
-            had_items |= any;
+            let mut items = 0;
+            let run = this.input.as_mut().forward_run(cx, credit, &mut counting(&mut items, each));
+            had_items |= items > 0;
             run
         });
         if had_items {

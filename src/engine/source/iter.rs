@@ -1,8 +1,10 @@
+use crate::core::run::Lent;
 use crate::operator::prelude::*;
 use std::marker::PhantomData;
 
 pub struct Iter<I, E> {
-    items: I,
+    /// Always there: the `Option` is for `Lent`.
+    items: Option<I>,
     /// It was made of an accepted item, so what is left of it is accepted too.
     is_inner: bool,
     error: PhantomData<fn() -> E>,
@@ -11,14 +13,19 @@ pub struct Iter<I, E> {
 impl<I, E> Iter<I, E> {
     #[inline]
     pub fn new(items: I) -> Self {
-        Self { items, is_inner: false, error: PhantomData }
+        Self { items: Some(items), is_inner: false, error: PhantomData }
     }
 }
 
 impl<I: Iterator, E> Iter<I, E> {
     #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.items.as_ref().map_or((0, Some(0)), I::size_hint)
+    }
+
+    #[inline]
     fn is_empty(&self) -> bool {
-        self.items.size_hint().1 == Some(0)
+        self.size_hint().1 == Some(0)
     }
 
     #[inline]
@@ -43,7 +50,8 @@ impl<I: Iterator, E> Source for Iter<I, E> {
         match credit.token() {
             _ if this.is_stopped(credit) => Poll::Ready(Signal::Complete),
             Some(token) => {
-                Poll::Ready(this.items.next().map_or(Signal::Complete, |x| Signal::Next(x, token)))
+                let next = this.items.as_mut().and_then(I::next);
+                Poll::Ready(next.map_or(Signal::Complete, |x| Signal::Next(x, token)))
             }
             None if this.is_empty() => Poll::Ready(Signal::Complete),
             None => {
@@ -65,11 +73,19 @@ impl<I: Iterator, E> Source for Iter<I, E> {
             return Run::Ended(Ok(()));
         }
         // One that fits the budget needs no second bound, which lets its loop be unrolled.
-        if this.items.size_hint().1.is_none_or(|length| length >= credit.allowance()) {
-            return at_hand(|| this.items.next(), cx, credit, each).unwrap_or(Run::Ended(Ok(())));
+        if this.size_hint().1.is_none_or(|length| length >= credit.allowance()) {
+            // A run may be one item long, so a large iterator must not be moved for it.
+            let run = if const { size_of::<I>() > 64 } {
+                at_hand(|| this.items.as_mut()?.next(), cx, credit, each)
+            } else {
+                let mut items = Lent::from(&mut this.items);
+                at_hand(|| items.value.as_mut()?.next(), cx, credit, each)
+            };
+            return run.unwrap_or(Run::Ended(Ok(())));
         }
+        let Some(items) = &mut this.items else { return Run::Ended(Ok(())) };
         let mut count = 0;
-        for item in &mut this.items {
+        for item in items {
             count += 1;
             if !each(item) {
                 credit.charge(count);
@@ -91,7 +107,7 @@ impl<I: Iterator, E> Source for Iter<I, E> {
 
     /// An endless one, or one that cannot tell, counts as one item.
     fn backlog(&self) -> usize {
-        match self.items.size_hint() {
+        match self.size_hint() {
             _ if !self.is_inner || self.is_empty() => 0,
             (least, _) if least < u32::MAX as usize => least.max(1),
             _ => 1,

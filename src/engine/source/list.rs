@@ -1,11 +1,15 @@
 use crate::core::sync::Lock;
+use crate::engine::lifecycle::cleanup::drop_with_releases;
 use crate::operator::prelude::*;
+use crate::rt::Spawned;
 use std::collections::VecDeque;
 
 /// The fluxes of a `concat`. A graceful stop visits them all, if their number is bounded.
 pub struct List<It: Iterator> {
     /// Behind a lock, so that a stop can count a list that it has not yet polled.
     fluxes: Lock<Option<Fluxes<It>>>,
+    /// After a cancel: the clean-ups of those that were not reached.
+    releases: Vec<Spawned<()>>,
 }
 
 struct Fluxes<It: Iterator> {
@@ -27,7 +31,8 @@ impl<It: Iterator> Fluxes<It> {
 
 impl<It: Iterator> List<It> {
     pub fn new(fluxes: It) -> Self {
-        Self { fluxes: Lock::new(Some(Fluxes { rest: fluxes, ahead: VecDeque::new() })) }
+        let fluxes = Lock::new(Some(Fluxes { rest: fluxes, ahead: VecDeque::new() }));
+        Self { fluxes, releases: Vec::new() }
     }
 }
 
@@ -63,6 +68,20 @@ impl<It: Iterator<Item: Source>> Source for List<It> {
             }
             None => Poll::Pending,
         }
+    }
+
+    /// Drops the list whole, since going through a lazy one would make fluxes that nobody wants.
+    fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, credit: Credit<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        if credit.cleanup_waits() {
+            return Poll::Pending;
+        }
+        this.releases.extend(drop_with_releases(this.fluxes.get_mut().take()));
+        while let Some(release) = this.releases.last_mut() {
+            let _over = ready!(Pin::new(release).poll(cx));
+            this.releases.pop();
+        }
+        Poll::Ready(())
     }
 
     fn backlog(&self) -> usize {

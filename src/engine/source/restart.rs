@@ -1,4 +1,4 @@
-use crate::core::run::noting;
+use crate::core::run::counting;
 use crate::operator::prelude::*;
 use crate::rt::{Alarm, Deadline};
 use std::time::Duration;
@@ -110,12 +110,12 @@ where
         each: &mut impl FnMut(S::Item) -> bool,
     ) -> Run<E> {
         while self.as_mut().start(cx, credit).is_ready() {
-            let (this, mut had_items) = (self.as_mut().project(), false);
+            let (this, mut items) = (self.as_mut().project(), 0);
             if !this.run.is_live() {
                 return Run::Ended(Ok(()));
             }
-            let run = this.run.forward_run(cx, credit, &mut noting(&mut had_items, each));
-            *this.had_items |= had_items;
+            let run = this.run.forward_run(cx, credit, &mut counting(&mut items, each));
+            *this.had_items |= items > 0;
             match run {
                 Run::Ended(end) if self.as_mut().goes_on(&end, credit) => {}
                 run => return run,
