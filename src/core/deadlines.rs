@@ -20,6 +20,12 @@ pub struct Deadlines<'a> {
 }
 
 impl Deadlines<'_> {
+    /// Whether the chain is about to fail, so that a stage hands over the error that it keeps.
+    #[inline]
+    pub(crate) fn takes_errors(&self) -> bool {
+        self.abandoned.is_some() && self.is_overdue
+    }
+
     #[inline]
     pub(crate) fn any(&self) -> bool {
         self.has_grace || self.timed_out.is_some()

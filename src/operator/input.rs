@@ -249,9 +249,11 @@ impl<T, E, S: Source<Item = T, Error = E>> Input<S, E> {
     /// An error that waits here came first, so it wins over that of the grace.
     #[inline]
     pub fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {
-        let InputProj::Present { source, error, .. } = self.project() else { return None };
-        let overdue = source.visit_deadlines(visit);
-        error.take_if(|_| visit.abandoned.is_some() && visit.is_overdue).or(overdue)
+        let (overdue, error) = match self.project() {
+            InputProj::Present { source, error, .. } => (source.visit_deadlines(visit), error),
+            InputProj::Dropped { error } => (None, error),
+        };
+        error.take_if(|_| visit.takes_errors()).or(overdue)
     }
 }
 

@@ -228,5 +228,12 @@ impl<T, E, S: Source<Item = T, Error = E>, P: Step<T, E>, X: ErrorSlot<E>> Sourc
         S::ignores_demand()
     }
 
-    forward!(source: poll_cancel, backlog, accepts_nothing, visit_deadlines);
+    #[inline]
+    fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {
+        let this = self.project();
+        let overdue = this.source.visit_deadlines(visit);
+        visit.takes_errors().then(|| this.error.take()).flatten().or(overdue)
+    }
+
+    forward!(source: poll_cancel, backlog, accepts_nothing);
 }

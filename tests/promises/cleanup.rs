@@ -122,6 +122,9 @@ fn an_input_that_is_never_reached_is_released_before_the_terminal_returns() {
         let unreached = numbers().finally_async(time.clone(), release(&log, "it", 10));
         let _end = time.block_on(chain(unreached.boxed()).drain());
         assert_eq!(log.events(), ["it Cancelled"], "line {line}");
+        let unreached = numbers().finally_async(time.clone(), release(&log, "hop", 10));
+        let _end = time.block_on(chain(unreached.run_on(time.clone()).boxed()).drain());
+        assert_eq!(log.events(), ["it Cancelled", "hop Cancelled"], "line {line}");
     }
     let lazy = (0..9).map(|n| if n == 0 { numbers() } else { panic!("flux {n} was made") });
     assert_eq!(VirtualTime::new().block_on(Flux::concat(lazy).take(3).count()).unwrap(), 3);

@@ -67,6 +67,38 @@ fn an_input_that_the_stop_ended_hides_no_accepted_items_of_another() {
     assert_eq!(stopped(late().combine_latest(never())), (0, Err(10)));
     assert_eq!(stopped(Flux::combine_latest_all([late(), never(), late()])), (0, Err(20)));
     assert_eq!(stopped(Flux::combine_latest_all([never(), never()])), (0, Ok(())));
+    assert_eq!(
+        stopped(never().combine_latest(late().share(Share::default()).flux())),
+        (0, Err(10))
+    );
+    assert_eq!(
+        stopped(never().combine_latest(never().switch_if_empty(accepted(10)))),
+        (0, Err(10))
+    );
+    assert_eq!(stopped(never().combine_latest(ticks())), (0, Ok(())));
+}
+
+#[test]
+fn an_input_that_ends_by_itself_wins_a_race_under_a_stop_too() {
+    let after = |millis| Mono::timer(ms(millis)).fallible().into_flux();
+    assert_eq!(stopped(after(100).filter(|()| false).race(after(200))), (0, Ok(())));
+}
+
+#[test]
+fn an_error_whose_clean_up_outlasts_the_grace_is_not_lost() {
+    let time = VirtualTime::new();
+    let failing = || Flux::error(Error::new("no"));
+    let slow = |flux: Numbers| flux.finally_async(time.clone(), |_| sleep(ms(9000)));
+    let chains: [Numbers; 4] = [
+        slow(failing().boxed()).boxed(),
+        slow(accepted(1)).try_map(|_| Err(Error::new("no"))).boxed(),
+        failing().chain(slow(never())).boxed(),
+        Flux::concat([failing().boxed(), slow(never()).boxed()]).boxed(),
+    ];
+    for (line, chain) in chains.into_iter().enumerate() {
+        let end = time.block_on(chain.stop_on(sleep(ms(5)), ms(50)).drain());
+        assert_eq!(end.unwrap_err().to_string(), "no", "line {line}");
+    }
 }
 
 #[test]

@@ -36,6 +36,8 @@ pin_project! {
         ends: Vec<Option<Result<(), E>>>,
         // Asked at the start, as a head may outlive its input.
         accepts_nothing: Vec<bool>,
+        // Whether a graceful stop is what ends it.
+        cut_short: Vec<bool>,
         // How many inputs have no head and have not run out.
         missing: usize,
         chooser: C,
@@ -59,6 +61,7 @@ impl<T, E, I: Source<Item = T, Error = E>, C: Choose<T>> CombineMany<I, T, E, C>
             heads,
             ends,
             accepts_nothing,
+            cut_short: vec![false; missing],
             missing,
             chooser,
             has_leftovers: false,
@@ -116,7 +119,10 @@ impl<T, E, I: Source<Item = T, Error = E>, C: Choose<T>> CombineMany<I, T, E, C>
             };
             let shown =
                 if is_stopping { stage_of(shown, self.accepted(index), most) } else { shown };
-            match self.inputs.poll(index, shown).into_end() {
+            let (answer, is_cut) =
+                credit.notices(Mark::CutShort, || self.inputs.poll(index, shown));
+            self.cut_short[index] |= is_cut;
+            match answer.into_end() {
                 Ok(end) => self.ends[index] = Some(end),
                 Err(Poll::Ready(Signal::Next(item, _))) => {
                     self.arrive(index, item, credit);
@@ -133,7 +139,7 @@ impl<T, E, I: Source<Item = T, Error = E>, C: Choose<T>> CombineMany<I, T, E, C>
                     return self.poll_leftovers(cx, credit).map(Signal::from);
                 }
                 // An input that a stop has ended does not win over one with accepted items.
-                let others_may_win = C::IS_RACE && credit.stage().is_draining() && self.missing > 1;
+                let others_may_win = C::IS_RACE && self.cut_short[index] && self.missing > 1;
                 if C::NEEDS_ALL && !others_may_win || end.is_err() {
                     return Poll::Ready(end.into());
                 }

@@ -1,5 +1,6 @@
 //! Two inputs whose items are used as they come.
 
+use super::zip::abandon_rest;
 use crate::operator::prelude::*;
 
 /// What to make of items that come from either side in any order.
@@ -101,7 +102,10 @@ where
     ) -> Poll<Signal<'c, J::Item, E>> {
         let mut this = self.project();
         let mut idle_sides = 0;
-        while idle_sides < 2 {
+        while this.join.can_go_on(this.left.is_live(), this.right.is_live()) {
+            if idle_sides == 2 {
+                return Poll::Pending;
+            }
             let shown = this.widening.apply(credit);
             *this.right_next = !*this.right_next;
             let polled = match *this.right_next {
@@ -123,20 +127,17 @@ where
                     ready!(credit.spend(cx));
                 }
                 Poll::Ready(Signal::Error(error)) => return Poll::Ready(Signal::Error(error)),
-                _ if this.join.can_go_on(this.left.is_live(), this.right.is_live()) => {
-                    idle_sides += 1
-                }
-                _ => {
-                    // One side has ended with no value, so the other's items cannot be delivered.
-                    if credit.stage().is_draining() {
-                        credit
-                            .report_abandoned((this.left.backlog() + this.right.backlog()) as u64);
-                    }
-                    return Poll::Ready(Signal::Complete);
-                }
+                _ => idle_sides += 1,
             }
         }
-        Poll::Pending
+        if !credit.stage().is_draining() {
+            return Poll::Ready(Signal::Complete);
+        }
+        // One side has ended with no value, so what the other has accepted cannot be delivered.
+        match ready!(abandon_rest(this.left, cx, credit)) {
+            Ok(()) => abandon_rest(this.right, cx, credit).map(Signal::from),
+            Err(error) => Poll::Ready(Signal::Error(error)),
+        }
     }
 }
 

@@ -16,6 +16,20 @@ pub fn counts_leftovers<E>(end: &Result<(), E>, credit: Credit<'_>) -> bool {
     end.is_ok() && credit.stage().is_draining()
 }
 
+/// Reads all that `input` has accepted, and counts it as abandoned.
+pub fn abandon_rest<E, S: Source<Error = E>>(
+    mut input: Pin<&mut Input<S, E>>,
+    cx: &mut Context<'_>,
+    credit: Credit<'_>,
+) -> Poll<Result<(), E>> {
+    let draining = credit.at_stage(StopStage::Draining);
+    while ready!(input.as_mut().pull(cx, draining, Ask::open(UNBOUNDED))).is_some() {
+        credit.report_abandoned(1);
+        ready!(credit.spend(cx));
+    }
+    Poll::Ready(input.take_end())
+}
+
 struct Side<'a, S, T, E> {
     input: Pin<&'a mut Input<S, E>>,
     head: &'a mut Option<T>,
@@ -53,14 +67,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Side<'_, S, T, E> {
         if self.accepted().is_none() {
             return Poll::Ready(Ok(()));
         }
-        let draining = credit.at_stage(StopStage::Draining);
-        while self.head.take().is_some()
-            || ready!(self.input.as_mut().pull(cx, draining, Ask::open(UNBOUNDED))).is_some()
-        {
-            credit.report_abandoned(1);
-            ready!(credit.spend(cx));
-        }
-        Poll::Ready(self.input.as_mut().take_end())
+        credit.report_abandoned(self.head.take().is_some().into());
+        abandon_rest(self.input.as_mut(), cx, credit)
     }
 }
 

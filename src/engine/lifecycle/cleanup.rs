@@ -64,17 +64,30 @@ thread_local! {
     static INNER_RELEASES: RefCell<Option<Vec<Spawned<()>>>> = const { RefCell::new(None) };
 }
 
-/// Drops sources that were never pinned, and gives the releases that executors took over.
-pub fn drop_with_releases<T>(sources: T) -> Vec<Spawned<()>> {
-    struct Restore(Option<Vec<Spawned<()>>>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            INNER_RELEASES.set(self.0.take());
+/// The clean-ups of sources that were never pinned, and so can only be dropped.
+#[derive(Default)]
+pub struct DroppedReleases(Vec<Spawned<()>>);
+
+impl DroppedReleases {
+    /// Drops any `sources`, and is ready when the executors have finished their releases.
+    pub fn poll<T>(&mut self, cx: &mut Context<'_>, sources: Option<T>) -> Poll<()> {
+        struct Restore(Option<Vec<Spawned<()>>>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                INNER_RELEASES.set(self.0.take());
+            }
         }
+        if sources.is_some() {
+            let _restore = Restore(INNER_RELEASES.replace(Some(Vec::new())));
+            drop(sources);
+            self.0.extend(INNER_RELEASES.take().unwrap_or_default());
+        }
+        while let Some(release) = self.0.last_mut() {
+            let _over = ready!(Pin::new(release).poll(cx));
+            self.0.pop();
+        }
+        Poll::Ready(())
     }
-    let _restore = Restore(INNER_RELEASES.replace(Some(Vec::new())));
-    drop(sources);
-    INNER_RELEASES.take().unwrap_or_default()
 }
 
 impl Release {

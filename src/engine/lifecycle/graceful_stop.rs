@@ -49,8 +49,9 @@ impl<T, E: From<Error>, S: Source<Item = T, Error = E>, Fut: Future> Stop<S, E, 
                 return Poll::Pending;
             }
             let items = *this.abandoned + this.input.backlog();
+            let error = error_of_grace(this.input.as_mut(), items);
             this.input.drop_source();
-            return Poll::Ready(Signal::Error(Error::abandoned(items).into()));
+            return Poll::Ready(Signal::Error(error));
         }
         // One last closed poll shuts the intakes, and finds an end that has nothing ahead of it.
         let shown =
@@ -130,8 +131,18 @@ impl<T, E: From<Error>, S: Source<Item = T, Error = E>, Fut: Future> Source for 
                 && self.as_mut().grace_has_passed(&mut Context::from_waker(waker))
         {
             visit.is_overdue = true;
-            return visit.abandoned.map(|items| Error::abandoned(items).into());
+            return visit.abandoned.map(|items| error_of_grace(self.project().input, items));
         }
         self.project().input.visit_deadlines(visit)
     }
+}
+
+/// With no item to report, an error that was only waiting for a clean-up says more.
+fn error_of_grace<E: From<Error>, S: Source<Error = E>>(
+    input: Pin<&mut Input<S, E>>,
+    items: usize,
+) -> E {
+    let mut visit = Deadlines { abandoned: Some(0), is_overdue: true, ..Deadlines::default() };
+    let waiting = if items == 0 { input.visit_deadlines(&mut visit) } else { None };
+    waiting.unwrap_or_else(|| Error::abandoned(items).into())
 }

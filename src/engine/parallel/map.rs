@@ -1,7 +1,7 @@
 //! The map's side: it reads its input into the queue, and emits what the workers hand in.
 
 use super::launch::Launch;
-use super::queue::{Finished, WorkQueue};
+use super::queue::{AHEAD, Finished, WorkQueue};
 use super::worker::Worker;
 use crate::core::Error;
 use crate::core::shrink::Shrink;
@@ -9,10 +9,6 @@ use crate::engine::concurrent::order::{AsStarted, Order};
 use crate::operator::prelude::*;
 use crate::rt::{Alarm, Instant};
 use std::sync::Arc;
-use std::time::Duration;
-
-/// How much work each worker has ahead of it, and how long a result may wait for others.
-const AHEAD: Duration = Duration::from_millis(2);
 
 /// How many jobs go into the queue under one lock.
 const BATCH: usize = 32;

@@ -5,6 +5,10 @@ use crate::core::sync::{AtomicU64, Lock, Ordering};
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
+
+/// How much work each worker has ahead of it, and how long a result may wait for others.
+pub const AHEAD: Duration = Duration::from_millis(2);
 
 /// The number of a call, and its output or what became of it.
 pub type Finished<R> = (u64, Result<R, Error>);

@@ -1,6 +1,6 @@
 //! A worker's side of the queue.
 
-use super::queue::{Batch, Finished, OwnCacheLines, State, WorkQueue};
+use super::queue::{AHEAD, Batch, Finished, OwnCacheLines, State, WorkQueue};
 use crate::core::Error;
 use crate::core::shrink::pop_front;
 use crate::rt::Instant;
@@ -69,7 +69,9 @@ impl<J, R> Worker<J, R> {
 
     fn visit_queue(&mut self, finished: Option<Finished<R>>) -> (Option<J>, bool) {
         let now = (self.now)();
+        let mut was_slow = false;
         if let Some((since, calls)) = self.visit.replace((now, 1)) {
+            was_slow = now.saturating_duration_since(since) >= AHEAD;
             let (took, weight) =
                 (now.saturating_duration_since(since).as_nanos() as u64 / calls, calls.min(8));
             self.cost =
@@ -86,7 +88,7 @@ impl<J, R> Worker<J, R> {
             state.recall();
         }
         let next = pop_front(&mut state.jobs);
-        let is_due = !state.finished.is_empty() && state.jobs.len() <= state.wake_at;
+        let is_due = !state.finished.is_empty() && (was_slow || state.jobs.len() <= state.wake_at);
         let map = state.map.take_if(|_| is_due);
         let mut _stale = None;
         if next.is_none() {

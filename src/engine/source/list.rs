@@ -1,7 +1,6 @@
 use crate::core::sync::Lock;
-use crate::engine::lifecycle::cleanup::drop_with_releases;
+use crate::engine::lifecycle::cleanup::DroppedReleases;
 use crate::operator::prelude::*;
-use crate::rt::Spawned;
 use std::collections::VecDeque;
 
 /// The fluxes of a `concat`. A graceful stop visits them all, if their number is bounded.
@@ -9,7 +8,7 @@ pub struct List<It: Iterator> {
     /// Behind a lock, so that a stop can count a list that it has not yet polled.
     fluxes: Lock<Option<Fluxes<It>>>,
     /// After a cancel: the clean-ups of those that were not reached.
-    releases: Vec<Spawned<()>>,
+    releases: DroppedReleases,
 }
 
 struct Fluxes<It: Iterator> {
@@ -32,7 +31,7 @@ impl<It: Iterator> Fluxes<It> {
 impl<It: Iterator> List<It> {
     pub fn new(fluxes: It) -> Self {
         let fluxes = Lock::new(Some(Fluxes { rest: fluxes, ahead: VecDeque::new() }));
-        Self { fluxes, releases: Vec::new() }
+        Self { fluxes, releases: DroppedReleases::default() }
     }
 }
 
@@ -76,12 +75,7 @@ impl<It: Iterator<Item: Source>> Source for List<It> {
         if credit.cleanup_waits() {
             return Poll::Pending;
         }
-        this.releases.extend(drop_with_releases(this.fluxes.get_mut().take()));
-        while let Some(release) = this.releases.last_mut() {
-            let _over = ready!(Pin::new(release).poll(cx));
-            this.releases.pop();
-        }
-        Poll::Ready(())
+        this.releases.poll(cx, this.fluxes.get_mut().take())
     }
 
     fn backlog(&self) -> usize {

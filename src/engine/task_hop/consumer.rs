@@ -2,6 +2,7 @@ use super::producer::Producer;
 use super::state::HopState;
 use crate::core::sync::Ordering;
 use crate::core::{Error, demand_left, target};
+use crate::engine::lifecycle::cleanup::DroppedReleases;
 use crate::operator::prelude::*;
 use crate::queue::ring::{Rx, ring};
 use crate::rt::{Alarm, Deadline, Executor, detach};
@@ -14,6 +15,8 @@ pub struct Hop<T, E, F> {
     state: Arc<HopState<E>>,
     items: Rx<T>,
     start: Option<Box<dyn Unstarted>>,
+    /// Those of a source that was cancelled before it started.
+    releases: DroppedReleases,
     lost: Option<F>,
     taken: u64,
     /// `taken` as it was last published. That is due again half a window later.
@@ -58,6 +61,7 @@ impl<T: Send + 'static, E: Send + 'static, F> Hop<T, E, F> {
             state,
             items,
             start: Some(Box::new((executor, producer))),
+            releases: DroppedReleases::default(),
             lost: Some(lost),
             taken: 0,
             published: 0,
@@ -187,7 +191,7 @@ impl<T, E, F: FnOnce(Error) -> E> Source for Hop<T, E, F> {
     fn poll_cancel(self: Pin<&mut Self>, cx: &mut Context<'_>, _: Credit<'_>) -> Poll<()> {
         let this = self.get_mut();
         this.state.cancelled.store(true, Ordering::Relaxed);
-        this.start = None;
+        ready!(this.releases.poll(cx, this.start.take()));
         // This stops a busy producer after its next item.
         this.state.ending.reader.register(cx.waker());
         this.state.producer.notify();
