@@ -111,7 +111,7 @@ impl Job {
 
 pub type Contender<'a> = (&'a str, &'a dyn Fn() -> (f64, u64));
 
-/// One row: ours first, then the peers. A name in brackets is a limit, which does less than the job.
+/// One row: ours first, then the peers. A name in brackets is for scale, and is no peer.
 macro_rules! row {
     ($table:expr, $name:expr, $floor:expr, $job:expr, |$range:pat_param, $on:pat_param| $($who:literal => $run:expr),+ $(,)?) => {{
         let job = $job;
@@ -190,7 +190,7 @@ impl Table {
         });
         if !std::mem::replace(&mut self.has_header, true) {
             println!(
-                "\n## {}\n\n| Workload | Ours, ns (CPU) | Peers | Limit | Ratio |\n|---|--:|---|---|--:|",
+                "\n## {}\n\n| Workload | Ours, ns (CPU) | Peers | For scale | Ratio |\n|---|--:|---|---|--:|",
                 self.section
             );
         }

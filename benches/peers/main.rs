@@ -10,6 +10,7 @@ mod chart;
 #[macro_use]
 mod crossing;
 mod everyday;
+mod interfaces;
 mod operators;
 mod scale;
 
@@ -21,6 +22,9 @@ fn main() {
         .position(|argument| argument == "--chart")
         .map(|at| arguments.drain(at..at + 2).next_back().unwrap());
     let mut table = harness::Table::new(arguments.pop().unwrap_or_default());
+    println!(
+        "# All figures\n\nThe benchmark prints this page. [Performance](performance.md) has the method."
+    );
     table.section("Everyday work");
     everyday::rows(&mut table);
     let everyday = std::mem::take(&mut table.ratios);
@@ -34,6 +38,8 @@ fn main() {
     crossing::floors(&mut table);
     table.section("Wrappers");
     operators::wrappers(&mut table);
+    table.section("Each way of reading");
+    interfaces::rows(&mut table);
     table.section("Other operators, items, executors and sizes");
     operators::families(&mut table);
     operators::consumers(&mut table);

@@ -144,11 +144,16 @@ fn advance<'c, T, E, H: Holder<T, E>>(
     cx: &mut Context<'_>,
     credit: Credit<'c>,
 ) -> Poll<Signal<'c, H::Item, E>> {
+    let mut has_accepted = false;
     while input.is_live() {
         if let Some(token) = credit.token()
             && let Some(item) = holder.release(false)
         {
             return Poll::Ready(Signal::Next(item, token));
+        }
+        // After the release, since the consumer's own loop pays for an item that goes out.
+        if has_accepted && credit.spend(cx).is_pending() {
+            break;
         }
         let ask = if started { holder.ask(credit) } else { Ask::closed(0) };
         let Poll::Ready(next) = input.as_mut().pull(cx, credit, ask) else { break };
@@ -164,9 +169,8 @@ fn advance<'c, T, E, H: Holder<T, E>>(
         }
         if let Err(error) = holder.accept(item, credit) {
             refuse(input.as_mut(), holder, cx, credit, error);
-        } else if credit.spend(cx).is_pending() {
-            break;
         }
+        has_accepted = true;
     }
     finish_poll(input, holder, cx, credit)
 }
