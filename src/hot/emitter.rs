@@ -169,7 +169,11 @@ impl<T> Emitter<T> {
     #[cfg(not(target_os = "unknown"))]
     pub fn submit_blocking(&self, item: T) -> Result<(), SubmitError<T>> {
         match self.offer(item) {
-            Err(SubmitError { item, reason: Refusal::Full }) => rt::block_on(self.submit(item)),
+            Err(SubmitError { item, reason: Refusal::Full }) => {
+                // A reader on the same core can now take a batch, and not one item for each wake.
+                std::thread::yield_now();
+                rt::block_on(self.submit(item))
+            }
             done => done,
         }
     }
