@@ -1,6 +1,6 @@
 //! The operators that have no peer, through each way of reading a flux, on short and long inputs.
 
-use crate::harness::{Job, LONG, On, Table, add};
+use crate::harness::{Job, LONG, On, Table};
 use creditflow::{Error, Flux, Limiter, Meter, Retry};
 use std::future::ready;
 
