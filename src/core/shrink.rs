@@ -1,7 +1,7 @@
 //! Gives back the memory of a burst.
 
 use std::collections::{HashMap, VecDeque};
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
 /// A buffer of up to this many bytes is kept, so that steady traffic does not allocate.
 const KEPT_BYTES: usize = 128 << 10;
@@ -34,7 +34,7 @@ macro_rules! shrink {
 shrink! {
     [T] Vec<T> => T;
     [T] VecDeque<T> => T;
-    [K: Hash + Eq, V] HashMap<K, V> => (K, V);
+    [K: Hash + Eq, V, S: BuildHasher] HashMap<K, V, S> => (K, V);
 }
 
 /// `pop_front` for a queue whose length the input decides.

@@ -1,49 +1,9 @@
 use super::calls::Calls;
-use crate::core::shrink::{Shrink, pop_front};
+use super::key_queues::{Hashed, KeyQueues};
+use crate::core::shrink::pop_front;
 use crate::operator::prelude::*;
 use std::collections::VecDeque;
-use std::collections::hash_map::{Entry, HashMap};
 use std::hash::Hash;
-
-/// Decides which item may start: one at a time for each key, in the order they came.
-pub struct KeyQueues<K, T> {
-    /// Keys that have a call running or runnable, with the items that wait behind it.
-    busy: HashMap<K, VecDeque<T>>,
-    runnable: VecDeque<(K, T)>,
-    waiting: usize,
-}
-
-impl<K: Hash + Eq + Clone, T> KeyQueues<K, T> {
-    fn new() -> Self {
-        Self { busy: HashMap::new(), runnable: VecDeque::new(), waiting: 0 }
-    }
-
-    fn push(&mut self, key: K, item: T) {
-        self.waiting += 1;
-        match self.busy.entry(key) {
-            Entry::Occupied(line) => line.into_mut().push_back(item),
-            Entry::Vacant(line) => {
-                self.runnable.push_back((line.key().clone(), item));
-                line.insert(VecDeque::new());
-            }
-        }
-    }
-
-    fn pop(&mut self) -> Option<(K, T)> {
-        pop_front(&mut self.runnable).inspect(|_| self.waiting -= 1)
-    }
-
-    fn release(&mut self, key: K) {
-        let Entry::Occupied(mut line) = self.busy.entry(key) else { return };
-        match pop_front(line.get_mut()) {
-            Some(item) => self.runnable.push_back((line.key().clone(), item)),
-            None => {
-                line.remove();
-                self.busy.shrink_after_burst();
-            }
-        }
-    }
-}
 
 pin_project! {
     /// A concurrent map that keeps order within each key.
@@ -52,7 +12,7 @@ pin_project! {
         input: Input<S, E>,
         closures: (G, F, R),
         queues: KeyQueues<K, T>,
-        calls: Calls<Fut, Option<K>>,
+        calls: Calls<Fut, Option<Hashed<K>>>,
         results: VecDeque<U>,
         limit: usize,
         window: usize,

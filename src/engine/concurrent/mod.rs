@@ -4,6 +4,7 @@ pub mod by_key;
 pub mod calls;
 pub mod expand;
 pub mod inners;
+mod key_queues;
 pub mod map;
 pub mod merge;
 pub mod merge_ordered;
