@@ -339,8 +339,9 @@ fn readers_of_any_speed_get_everything_and_a_late_one_no_gap() {
         let (joined, late) = oneshot::channel();
         let (mut joined, inside) = (Some(joined), hub.clone());
         let reader = |pace| hub.flux().delay_each(unit * pace).boxed();
-        let slowest = reader(20)
-            .inspect(move |x| _ = joined.take_if(|_| *x == 500).map(|to| to.send(inside.flux())));
+        let slowest = reader(20).inspect(move |x| {
+            _ = joined.take_if(|_| *x == 500).map(|to| to.send(inside.flux()).is_ok())
+        });
         let readers = [reader(1), reader(5), slowest.boxed()].map(drained);
         let (all, (late, _)) =
             join(join_all(readers), async { drained(late.await.unwrap()).await }).await;

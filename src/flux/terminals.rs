@@ -152,8 +152,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
     /// [`timeout`](Self::timeout), the flush is given up when it has made no progress for as long
     /// again, and for at least a second.
     ///
-    /// The sink must fail with the flux's error type. Convert it with `sink.sink_map_err(Error::new)`,
-    /// from futures' `SinkExt`.
+    /// The sink must fail with the flux's error type. Convert the flux's with
+    /// [`err_into`](Self::err_into), or the sink's with futures' `sink.sink_map_err(Error::new)`.
     ///
     /// ```
     /// use creditflow::{testkit::*, *};

@@ -77,8 +77,8 @@ impl<T, E, S: Source<Item = T, Error = E>> Flux<S> {
         self.widen().wrap(|source| TotalTimeout::new(Timeout::new(source, limit, timed_out)))
     }
 
-    /// Emits an item made by `beat` whenever `period` has passed with none. It ends with the flux,
-    /// and no beats pile up for a slow consumer.
+    /// Emits an item made by `beat` whenever `period` has passed since the last item went out. It
+    /// ends with the flux, and no beats pile up for a slow consumer.
     ///
     /// ```
     /// use creditflow::{testkit::*, *};

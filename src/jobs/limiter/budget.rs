@@ -226,7 +226,11 @@ impl Budget {
     /// Tells an adaptive limit how an attempt ended. Its slot is still to be released.
     pub fn record(&mut self, attempt: Attempt, outcome: Outcome, now: Instant) {
         if let Some(adaptive) = &mut self.adaptive {
-            if let Some(until) = adaptive.finish(attempt, outcome, now) {
+            let rest = adaptive.finish(attempt, outcome, now);
+            // The slots that a lower limit takes away are first those that rest.
+            let fewer = self.limit.saturating_sub(adaptive.limit());
+            self.resting.truncate(self.resting.len().saturating_sub(fewer));
+            if let Some(until) = rest {
                 self.resting.insert(self.resting.partition_point(|other| *other < until), until);
             }
             self.limit = adaptive.limit();
