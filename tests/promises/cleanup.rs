@@ -146,7 +146,8 @@ fn a_retry_opens_its_resource_again_only_after_the_release() {
 
 #[test]
 fn a_slow_release_moves_to_the_executor_after_a_limit_or_the_grace() {
-    let chains: [(fn(Numbers) -> Numbers, u64); 2] =
+    type Chain = fn(Numbers) -> Numbers;
+    let chains: [(Chain, u64); 2] =
         [(|f| f.timeout(ms(50)).boxed(), 100), (|f| f.stop_on(sleep(ms(20)), ms(50)).boxed(), 70)];
     for (chain, returns_at) in chains {
         let (time, log) = (VirtualTime::new(), Log::default());

@@ -24,7 +24,8 @@ fn one_unfinished_producer_makes_the_end_an_error() {
     for vanish in ways {
         let (time, (first, flux)) = (VirtualTime::new(), Flux::channel(4, Overflow::Wait));
         let second = first.clone();
-        (first.offer(1).unwrap(), second.offer(2).unwrap());
+        first.offer(1).unwrap();
+        second.offer(2).unwrap();
         vanish(second, &time);
         first.finish();
         let mut items = Vec::new();

@@ -147,7 +147,8 @@ fn an_interval_ticks_on_after_its_runtime_is_left() {
     fn ticks() -> Ticks {
         Flux::interval(ms(20)).fallible().boxed()
     }
-    let chains: [(&str, fn() -> Ticks); 4] = [
+    type Chain = fn() -> Ticks;
+    let chains: [(&str, Chain); 4] = [
         ("alone", ticks),
         ("hub", || ticks().share(Share::default()).flux().boxed()),
         ("merge", || Flux::merge_all([ticks(), ticks()]).boxed()),

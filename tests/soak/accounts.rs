@@ -120,7 +120,8 @@ impl Accounts {
     fn is_awaited(&self, resource: &Resource, edges: &[Record]) -> bool {
         let is_known = self.plan.is_virtual && resource.at_return != State::Unused
             || self.delivered.iter().any(|origin| resource.upstream.contains(&origin.0));
-        let is_due = |(edge, period): &(usize, usize)| edges[*edge].seen.len() % period == 0;
+        let is_due =
+            |(edge, period): &(usize, usize)| edges[*edge].seen.len().is_multiple_of(*period);
         is_known && !resource.was_unused && !resource.handovers.iter().any(is_due)
     }
 
