@@ -103,6 +103,11 @@ impl Adaptive {
         (self.limit - 0.001).ceil() as usize
     }
 
+    /// Whether refusals bound the limit, rather than latency.
+    pub fn is_refused(&self) -> bool {
+        self.refuses
+    }
+
     /// Gives the limit, which is at most the maximum.
     pub fn set_limit(&mut self, limit: usize) -> usize {
         (self.limit, self.probe) = (limit as f64, None);

@@ -227,9 +227,10 @@ impl Budget {
     pub fn record(&mut self, attempt: Attempt, outcome: Outcome, now: Instant) {
         if let Some(adaptive) = &mut self.adaptive {
             let rest = adaptive.finish(attempt, outcome, now);
-            // The slots that a lower limit takes away are first those that rest.
-            let fewer = self.limit.saturating_sub(adaptive.limit());
-            self.resting.truncate(self.resting.len().saturating_sub(fewer));
+            // Only refusals may keep the last slot at rest.
+            if !adaptive.is_refused() {
+                self.resting.truncate(adaptive.limit() - 1);
+            }
             if let Some(until) = rest {
                 self.resting.insert(self.resting.partition_point(|other| *other < until), until);
             }
