@@ -176,7 +176,7 @@ impl Adaptive {
                 None => self.steer(reading, cost.over(baseline), now),
             }
             // Only refusals can have brought it under one slot, and it must not jump back up.
-            self.refuses |= reading.limit < 1.0;
+            self.refuses |= reading.limit < 1.0 && self.limit < 1.0;
         } else if self.round.was_all_refused() {
             // The service may be down. It is tried with one slot, and found anew when it is back.
             self.is_down = self.limit <= 2.0;
