@@ -88,6 +88,11 @@ impl Reports {
         }
     }
 
+    /// Abandoned items, which are part of a reader's backlog until it has passed them on.
+    pub fn abandoned(&self) -> usize {
+        self.abandoned.load(Ordering::Relaxed) as usize
+    }
+
     /// Each reader calls this once, with its terminal signal.
     pub fn pass_at_end(&self, budget: &Budget) {
         self.pass_drops(budget);

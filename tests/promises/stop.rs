@@ -47,6 +47,19 @@ fn accepted_items_with_no_partner_are_abandoned() {
 }
 
 #[test]
+fn items_with_no_partner_are_counted_when_the_grace_cuts_their_report_off() {
+    type Across = fn(Numbers, VirtualTime) -> Numbers;
+    let ways: [Across; 2] =
+        [|f, time| f.run_on(time).boxed(), |f, _| f.share(Share::default()).flux().boxed()];
+    for (line, across) in ways.into_iter().enumerate() {
+        let time = VirtualTime::new();
+        let pairs = across(accepted(10).zip(accepted(3)).map(|(x, _)| x).boxed(), time.clone());
+        let end = time.block_on(pairs.stop_on(sleep(ms(5)), ms(10)).for_each(|_| sleep(ms(10))));
+        assert_eq!(abandoned(&end.unwrap_err()), 1 + 7, "line {line}");
+    }
+}
+
+#[test]
 fn a_stop_visits_the_later_fluxes_of_a_concat() {
     assert_eq!(stopped(Flux::concat([never(), accepted(10)])), (10, Ok(())));
     assert_eq!(stopped(never().chain(accepted(10))), (10, Ok(())));

@@ -494,6 +494,8 @@ impl<T> Source for Member<T> {
             |pump: &mut Pump<T>| pump.upstream.as_ref().map_or(0, |source| source.backlog());
         let is_unread = hub.home.get().is_none();
         let upstream = if is_stopping || is_unread { hub.pump.visit(upstream) } else { None };
-        self.reader.as_ref().map_or(0, Reader::backlog) + upstream.unwrap_or(0)
+        self.reader.as_ref().map_or(0, Reader::backlog)
+            + upstream.unwrap_or(0)
+            + hub.reports.abandoned()
     }
 }

@@ -169,7 +169,7 @@ where
         let upstream = |shared: &mut Shared<S, T, E>| {
             usize::from(shared.held.is_some()) + shared.source.input.backlog()
         };
-        self.output.backlog() + self.shared.visit(upstream).unwrap_or(0)
+        self.output.backlog() + self.shared.visit(upstream).unwrap_or(0) + self.reports.abandoned()
     }
 
     fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {

@@ -205,7 +205,8 @@ impl<T, E, F: FnOnce(Error) -> E> Source for Hop<T, E, F> {
 
     fn backlog(&self) -> usize {
         let unstarted = self.start.as_ref().map_or(0, |start| start.backlog());
-        self.items.len() + self.state.backlog.load(Ordering::Relaxed) + unstarted
+        let upstream = self.state.backlog.load(Ordering::Relaxed) + self.state.reports.abandoned();
+        self.items.len() + upstream + unstarted
     }
 
     fn visit_deadlines(self: Pin<&mut Self>, visit: &mut Deadlines<'_>) -> Option<E> {
