@@ -213,6 +213,12 @@ fn a_timed_batch_does_not_wait_for_a_straggler() {
 
 #[test]
 fn the_count_includes_what_any_stage_holds() {
+    let time = VirtualTime::new();
+    let across = |_, group: Flux<_>| group.with_window(1).run_on(time.clone());
+    let groups = accepted(100).group_by(9, |x| x % 3, across).stop_on(sleep(ms(5)), ms(10));
+    let end = time.block_on(groups.for_each(|_| sleep(ms(10))));
+    assert_eq!(abandoned(&end.unwrap_err()), 98);
+
     let failing = |_| {
         Mono::retry(Retry::times(9).backoff(ms(9000), ms(9000)), || Mono::error(Error::new("no")))
     };

@@ -283,13 +283,8 @@ where
     }
 
     fn backlog(&self) -> usize {
-        let unread: usize = self
-            .groups
-            .by_key
-            .values()
-            .flat_map(|group| &group.returned)
-            .map(Reader::backlog)
-            .sum();
+        // Counted here and not by each group, which may be behind a task hop.
+        let unread: usize = self.groups.by_key.values().map(|group| group.queue.0.lag()).sum();
         usize::from(self.blocked.is_some()) + unread + self.input.backlog()
     }
 

@@ -268,8 +268,10 @@ impl<T> Source for Reader<T> {
         }
     }
 
+    /// A lender counts for its readers.
     fn backlog(&self) -> usize {
-        self.fanout.state.lock().lanes[self.progress.index()].backlog()
+        let own = || self.fanout.state.lock().lanes[self.progress.index()].backlog();
+        if self.lender.is_some() { 0 } else { own() }
     }
 }
 
