@@ -60,6 +60,14 @@ fn items_with_no_partner_are_counted_when_the_grace_cuts_their_report_off() {
 }
 
 #[test]
+fn the_count_crosses_several_hops() {
+    let time = VirtualTime::new();
+    let hops = accepted(100).with_window(1).run_on(time.clone()).run_on(time.clone());
+    let stuck = hops.run_on(time.clone()).stop_on(sleep(ms(5)), ms(10)).for_each(|_| pending());
+    assert_eq!(abandoned(&time.block_on(stuck).unwrap_err()), 99);
+}
+
+#[test]
 fn a_stop_visits_the_later_fluxes_of_a_concat() {
     assert_eq!(stopped(Flux::concat([never(), accepted(10)])), (10, Ok(())));
     assert_eq!(stopped(never().chain(accepted(10))), (10, Ok(())));

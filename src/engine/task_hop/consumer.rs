@@ -114,6 +114,10 @@ impl<T, E, F: FnOnce(Error) -> E> Hop<T, E, F> {
             self.state.cleanup.link_downstream();
             start.start();
         }
+        if credit.stage().is_draining() && !credit.is_open() {
+            // Even with items at hand, since the producer's count of its backlog may change.
+            self.state.ending.reader.register(cx.waker());
+        }
         let end = self.state.ending.poll(&mut self.items, cx);
         self.state.reports.pass_drops(credit.budget());
         let Poll::Ready(outcome) = end else {

@@ -67,7 +67,11 @@ impl<T, E, S: Source<Item = T, Error = E>> Producer<S, T, E> {
         input.as_mut().visit_deadlines(&mut visit);
         let is_stopping = StopStage::ALL[state.stage.load(Ordering::Relaxed)].is_draining();
         if (is_stopping || visit.is_overdue) && !state.is_overdue.load(Ordering::Relaxed) {
-            state.backlog.store(input.backlog(), Ordering::Relaxed);
+            let backlog = input.backlog();
+            // A hop downstream includes this count in its own, and must take that again.
+            if state.backlog.swap(backlog, Ordering::Relaxed) != backlog {
+                state.ending.reader.notify();
+            }
         }
         if visit.has_grace && !state.has_grace.swap(true, Ordering::Relaxed) {
             state.ending.reader.notify();
