@@ -68,6 +68,20 @@ fn the_count_crosses_several_hops() {
 }
 
 #[test]
+fn a_later_flux_of_a_concat_accepts_nothing_after_the_stop() {
+    let (emitter, later) = Flux::channel(9, Overflow::Wait);
+    emitter.offer(0).unwrap();
+    let both = Flux::concat([accepted(1).delay_each(ms(100)).boxed(), later.boxed()]);
+    let offer = async {
+        sleep(ms(50)).await;
+        emitter.offer(1).map_err(|refused| refused.reason)
+    };
+    let count = both.stop_on(sleep(ms(25)), ms(5000)).count();
+    let (count, offered) = run(futures::future::join(count, offer));
+    assert_eq!((count.unwrap(), offered), (2, Err(Refusal::NoConsumer)));
+}
+
+#[test]
 fn a_stop_visits_the_later_fluxes_of_a_concat() {
     assert_eq!(stopped(Flux::concat([never(), accepted(10)])), (10, Ok(())));
     assert_eq!(stopped(never().chain(accepted(10))), (10, Ok(())));

@@ -1,49 +1,56 @@
 use crate::core::sync::Lock;
 use crate::engine::lifecycle::cleanup::DroppedReleases;
 use crate::operator::prelude::*;
+use futures_util::future::Either;
 use std::collections::VecDeque;
 
 /// The fluxes of a `concat`. A graceful stop visits them all, if their number is bounded.
-pub struct List<It: Iterator> {
+pub struct List<It: Iterator, E> {
     /// Behind a lock, so that a stop can count a list that it has not yet polled.
-    fluxes: Lock<Option<Fluxes<It>>>,
+    fluxes: Lock<Option<Fluxes<It, E>>>,
     /// After a cancel: the clean-ups of those that were not reached.
     releases: DroppedReleases,
 }
 
-struct Fluxes<It: Iterator> {
+/// A flux that is polled before its turn must stay where it is.
+type Early<I, E> = Pin<Box<Input<I, E>>>;
+
+struct Fluxes<It: Iterator, E> {
     rest: It,
     /// Those that a stop has taken early, so that what they have accepted can be counted.
-    ahead: VecDeque<It::Item>,
+    ahead: VecDeque<Early<It::Item, E>>,
+    /// How many of those have been told of the stop.
+    told: usize,
 }
 
-impl<It: Iterator> Fluxes<It> {
+impl<It: Iterator, E> Fluxes<It, E> {
     /// Says whether their number is bounded.
     fn take_ahead(&mut self) -> bool {
         let is_bounded = self.rest.size_hint().1.is_some();
         if is_bounded {
-            self.ahead.extend(self.rest.by_ref().take(4096 - self.ahead.len()));
+            let more = self.rest.by_ref().take(4096 - self.ahead.len());
+            self.ahead.extend(more.map(|flux| Box::pin(Input::new(Some(flux)))));
         }
         is_bounded
     }
 }
 
-impl<It: Iterator> List<It> {
+impl<It: Iterator, E> List<It, E> {
     pub fn new(fluxes: It) -> Self {
-        let fluxes = Lock::new(Some(Fluxes { rest: fluxes, ahead: VecDeque::new() }));
+        let fluxes = Lock::new(Some(Fluxes { rest: fluxes, ahead: VecDeque::new(), told: 0 }));
         Self { fluxes, releases: DroppedReleases::default() }
     }
 }
 
-impl<It: Iterator> Unpin for List<It> {}
+impl<It: Iterator, E> Unpin for List<It, E> {}
 
-impl<It: Iterator<Item: Source>> Source for List<It> {
-    type Item = It::Item;
-    type Error = <It::Item as Source>::Error;
+impl<It: Iterator<Item: Source<Error = E>>, E> Source for List<It, E> {
+    type Item = Either<It::Item, Early<It::Item, E>>;
+    type Error = E;
 
     fn poll_signal<'c>(
         self: Pin<&mut Self>,
-        _: &mut Context<'_>,
+        cx: &mut Context<'_>,
         credit: Credit<'c>,
     ) -> Polled<'c, Self> {
         let Some(fluxes) = self.get_mut().fluxes.get_mut() else {
@@ -56,10 +63,18 @@ impl<It: Iterator<Item: Source>> Source for List<It> {
         {
             return Poll::Ready(Signal::Complete);
         }
-        let Fluxes { rest, ahead } = fluxes;
+        let Fluxes { rest, ahead, told } = fluxes;
+        // So that their channels accept nothing more. One that accepts nothing may yet be needed.
+        for flux in ahead.range_mut(*told..).filter(|flux| !flux.accepts_nothing()) {
+            // Its clean-up must not begin, as nothing polls it again before its turn.
+            flux.as_mut().poll_closed(cx, credit.after_cleanup(Poll::Pending), 0);
+        }
+        *told = ahead.len();
         match credit.token() {
             Some(token) => {
-                let next = ahead.pop_front().or_else(|| rest.next());
+                *told = told.saturating_sub(1);
+                let next =
+                    ahead.pop_front().map(Either::Right).or_else(|| rest.next().map(Either::Left));
                 Poll::Ready(next.map_or(Signal::Complete, |flux| Signal::Next(flux, token)))
             }
             None if ahead.is_empty() && rest.size_hint().1 == Some(0) => {
