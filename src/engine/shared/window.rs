@@ -68,19 +68,18 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
     }
 
     /// Ends the input for the other side, which may be on another task, and lets the panic go on.
+    /// If the window has unread items, which unwinding would drop, it is only an error after those.
     #[cold]
-    fn unwind(
-        &mut self,
-        cx: &mut Context<'_>,
-        credit: Credit<'_>,
-        panic: Box<dyn Any + Send>,
-    ) -> ! {
+    fn unwind(&mut self, cx: &mut Context<'_>, credit: Credit<'_>, panic: Box<dyn Any + Send>) {
+        let has_unread = self.open.as_ref().is_some_and(|(window, _)| window.0.lag() > 0);
         let error = Error::panic(&*panic);
         self.close(Err(error.clone()));
         self.source.input.as_mut().drop_source();
         self.source.input.as_mut().fail(cx, credit, error);
         cx.waker().wake_by_ref();
-        resume_unwind(panic)
+        if !has_unread {
+            resume_unwind(panic);
+        }
     }
 
     /// Moves one item into a window, or closes one.
@@ -92,8 +91,14 @@ impl<T, S: Source<Item = T, Error = Error>> Cutter<S, T> {
         }
         let pull = |cx: &mut Context<'_>| self.cleanup.enter(|| self.source.pull(cx, credit, ask));
         let poll = || self.slice.poll_with(cx, credit, 1024, pull, Poll::is_pending);
-        let polled = catch_unwind(AssertUnwindSafe(poll));
-        let item = match polled.unwrap_or_else(|panic| self.unwind(cx, credit, panic)) {
+        let polled = match catch_unwind(AssertUnwindSafe(poll)) {
+            Ok(polled) => polled,
+            Err(panic) => {
+                self.unwind(cx, credit, panic);
+                return Poll::Ready(());
+            }
+        };
+        let item = match polled {
             Poll::Ready(Some(item)) => item,
             Poll::Ready(None) => {
                 let end = self.source.input.as_mut().take_end();

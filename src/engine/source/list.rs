@@ -4,6 +4,8 @@ use crate::operator::prelude::*;
 use futures_util::future::Either;
 use std::collections::VecDeque;
 
+const KEPT_RUNNING: usize = 64;
+
 /// The fluxes of a `concat`. A graceful stop visits them all, if their number is bounded.
 pub struct List<It: Iterator, E> {
     /// Behind a lock, so that a stop can count a list that it has not yet polled.
@@ -64,10 +66,12 @@ impl<It: Iterator<Item: Source<Error = E>>, E> Source for List<It, E> {
             return Poll::Ready(Signal::Complete);
         }
         let Fluxes { rest, ahead, told } = fluxes;
-        // So that their channels accept nothing more. One that accepts nothing may yet be needed.
-        for flux in ahead.range_mut(*told..).filter(|flux| !flux.accepts_nothing()) {
-            // Its clean-up must not begin, as nothing polls it again before its turn.
-            flux.as_mut().poll_closed(cx, credit.after_cleanup(Poll::Pending), 0);
+        // Each is polled once, so that its channels accept nothing more, and the next few each time,
+        // as that may have begun a clean-up. One that accepts nothing may yet be needed.
+        for index in (0..KEPT_RUNNING.min(*told)).chain(*told..ahead.len()) {
+            if !ahead[index].accepts_nothing() {
+                ahead[index].as_mut().poll_closed(cx, credit, 0);
+            }
         }
         *told = ahead.len();
         match credit.token() {
