@@ -218,6 +218,7 @@ impl Credit<'_> {
         place: &mut Option<S::Item>,
     ) -> Poll<Result<(), S::Error>> {
         match source.poll_signal(cx, self.showing(Ask::open(demand))) {
+            // What is forgotten is `None`, which spares the check for an old item.
             Poll::Ready(Signal::Next(item, _)) => std::mem::forget(place.replace(item)),
             Poll::Ready(Signal::Error(error)) => return Poll::Ready(Err(error)),
             Poll::Ready(Signal::Complete) => {}

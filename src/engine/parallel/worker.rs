@@ -71,9 +71,9 @@ impl<J, R> Worker<J, R> {
         let now = (self.now)();
         let mut was_slow = false;
         if let Some((since, calls)) = self.visit.replace((now, 1)) {
-            was_slow = now.saturating_duration_since(since) >= AHEAD;
-            let (took, weight) =
-                (now.saturating_duration_since(since).as_nanos() as u64 / calls, calls.min(8));
+            let elapsed = now.saturating_duration_since(since);
+            was_slow = elapsed >= AHEAD;
+            let (took, weight) = (elapsed.as_nanos() as u64 / calls, calls.min(8));
             self.cost =
                 Some(self.cost.map_or(took, |mean| (mean * (8 - weight) + took * weight) / 8));
         }

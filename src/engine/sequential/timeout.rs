@@ -29,6 +29,7 @@ impl<S, T, E, F> Timeout<S, T, E, F> {
 
 impl<T, E, S: Source<Item = T, Error = E>, F: FnOnce(Duration) -> E> Timeout<S, T, E, F> {
     /// The input has nothing.
+    // Kept out of the loop of a run, which needs the registers.
     #[inline(never)]
     fn wait<A: Answer<E>>(
         mut self: Pin<&mut Self>,

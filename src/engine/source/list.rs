@@ -4,6 +4,7 @@ use crate::operator::prelude::*;
 use futures_util::future::Either;
 use std::collections::VecDeque;
 
+/// Under a stop, this many later fluxes get each poll. Polling them all would be quadratic.
 const KEPT_RUNNING: usize = 64;
 
 /// The fluxes of a `concat`. A graceful stop visits them all, if their number is bounded.

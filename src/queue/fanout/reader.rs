@@ -93,6 +93,10 @@ impl<T> Reader<T> {
         self.fanout.state.lock().lanes[self.progress.index()].hungry = false;
     }
 
+    fn unread(&self) -> usize {
+        self.fanout.state.lock().lanes[self.progress.index()].backlog()
+    }
+
     pub(crate) fn unmet(&self) -> usize {
         self.unmet
     }
@@ -270,8 +274,7 @@ impl<T> Source for Reader<T> {
 
     /// A lender counts for its readers.
     fn backlog(&self) -> usize {
-        let own = || self.fanout.state.lock().lanes[self.progress.index()].backlog();
-        if self.lender.is_some() { 0 } else { own() }
+        if self.lender.is_some() { 0 } else { self.unread() }
     }
 }
 
@@ -303,7 +306,7 @@ impl<T> Drop for Reader<T> {
 
 impl<T> fmt::Debug for Reader<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reader").field("backlog", &self.backlog()).finish()
+        f.debug_struct("Reader").field("backlog", &self.unread()).finish()
     }
 }
 
